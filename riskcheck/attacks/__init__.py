@@ -1,0 +1,10 @@
+"""Attacks propose edits; the judge decides which count.
+
+An attack is a function from a `Problem` to a `Proposal`, registered under the entry point `riskcheck.attacks`.
+Its keyword arguments are its parameters; Optuna tunes those annotated with a `Range` or a `Choice`.
+"""
+
+from riskcheck.attacks.problem import Problem, Proposal
+from riskcheck.plugins import Choice, Range
+
+__all__ = ["Choice", "Problem", "Proposal", "Range"]

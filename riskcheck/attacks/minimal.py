@@ -1,0 +1,30 @@
+"""The least perceptible flip, by the strongest search that the model allows."""
+
+from dataclasses import replace
+
+from riskcheck.attacks.problem import Problem, Proposal
+from riskcheck.models import Opaque
+
+
+def minimal(problem: Problem) -> Proposal:
+    # Each search is imported only when used: numba and torch are slow to load.
+    try:
+        structure = problem.victim.structure()
+    except Opaque as reason:
+        return _inexact(problem, reason)
+    from riskcheck.search.exact import search_exactly
+
+    return search_exactly(problem, structure)
+
+
+def _inexact(problem: Problem, reason: Opaque) -> Proposal:
+    try:
+        network = problem.victim.network()
+    except Opaque:
+        from riskcheck.search.blackbox import search_blackbox
+
+        proposal = search_blackbox(problem)
+        return replace(proposal, method=f"{proposal.method}. No proof is claimed, because {reason}")
+    from riskcheck.search.networks import search_network
+
+    return search_network(problem, network)

@@ -1,0 +1,74 @@
+"""What an attack is given, and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from riskcheck.models import Victim
+from riskcheck.space import Space
+
+
+@dataclass(frozen=True)
+class Proposal:
+    rows: np.ndarray  # an encoded edit of each row; the row itself where there is none
+    lower_bounds: np.ndarray | None = None  # proved: no legal flip is less perceptible; NaN where unknown
+    late: np.ndarray | None = None  # the row came within the budget only in the second half of the work allowed
+    method: str = ""  # for the result: how the search went about it and, if it could prove nothing, why not
+    doubts: tuple[str, ...] = ()  # reasons to think that flips were missed; any of them bars a searched pass
+
+    @staticmethod
+    def join(parts: Sequence["Proposal"]) -> "Proposal":
+        def joined(name: str, filler: Any) -> np.ndarray | None:
+            values = [(getattr(part, name), len(part.rows)) for part in parts]
+            if all(value is None for value, _ in values):
+                return None
+            return np.concatenate([np.full(size, filler) if value is None else value for value, size in values])
+
+        return Proposal(
+            np.concatenate([part.rows for part in parts]),
+            joined("lower_bounds", np.nan),
+            joined("late", False),
+            "; ".join(dict.fromkeys(part.method for part in parts if part.method)),
+            tuple(dict.fromkeys(doubt for part in parts for doubt in part.doubts)),
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    victim: Victim
+    space: Space  # the victim's, perhaps with more features locked
+    rows: np.ndarray  # encoded, (rows, features)
+    positions: np.ndarray  # of the rows in their table
+    wanted: np.ndarray  # (rows, classes): the classes that count as a flip
+    budget: float
+    effort: float = 1.0
+    seed: int = 0
+    workers: int = 1
+    budget_only: bool = False  # the caller asks only which rows flip within the budget, so a search may stop early
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: Any) -> "Problem":
+        return replace(self, rows=self.rows[which], positions=self.positions[which], wanted=self.wanted[which])
+
+    def random(self) -> np.random.Generator:
+        """A generator that depends on the seed and the rows alone, not on who runs them or when."""
+        return np.random.default_rng([self.seed, *self.positions[:1].tolist(), len(self)])
+
+    def parts(self, size: int) -> list["Problem"]:
+        return [self[start : start + size] for start in range(0, len(self), size)]
+
+    def map(self, attack: Callable[["Problem"], Proposal], size: int) -> Proposal:
+        """Runs `attack` on `size` rows at a time, in threads. The parts are the same for any number of workers."""
+        parts = [replace(part, workers=1) for part in self.parts(size)]
+        if self.workers == 1 or len(parts) == 1:
+            return Proposal.join([attack(part) for part in parts])
+        pool = ThreadPoolExecutor(self.workers)
+        try:
+            return Proposal.join(list(pool.map(attack, parts)))
+        finally:
+            pool.shutdown(cancel_futures=True)  # after Ctrl-C, wait only for the parts under way

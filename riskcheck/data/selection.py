@@ -1,0 +1,36 @@
+"""Choosing the rows to attack."""
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from riskcheck.data.tables import Table
+from riskcheck.names import positions
+from riskcheck.space import Space, encoding
+from riskcheck.space.parsing import Variable, names_in, parse
+
+
+def rows_where(condition: str | None, table: Table, space: Space) -> np.ndarray:
+    """Whether each row satisfies a condition over any of the table's columns."""
+    if condition is None:
+        return np.ones(len(table.frame), bool)
+    features = {feature.name: feature for feature in space.features if feature.levels}
+    scope, columns = {}, [np.zeros(len(table.frame))]
+    for index, name in enumerate(names_in(condition), 1):
+        if feature := features.get(name):
+            scope[name] = Variable(index, feature.levels, feature.kind == "ordinal")
+            columns.append(encoding.encode(feature, table.frame))
+            continue
+        table.require([name])
+        column = table.frame[name]
+        levels = () if is_numeric_dtype(column) else tuple(sorted(map(str, pd.unique(column.dropna()))))
+        scope[name] = Variable(index, levels)
+        columns.append(positions(column, levels) if levels else encoding.as_floats(column))
+    return parse(condition, scope, condition=True).holds(np.column_stack(columns))
+
+
+def sample_by_class(eligible: np.ndarray, classes: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """At most `most` positions, ascending, shared as evenly among the classes as their sizes allow."""
+    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(eligible))
+    turn = pd.Series(shuffled).groupby(classes[shuffled]).cumcount().to_numpy()
+    return np.sort(shuffled[np.argsort(turn, kind="stable")[:most]])

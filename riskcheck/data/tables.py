@@ -1,0 +1,48 @@
+"""A table of the user's, with the name that errors call it by."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+
+import pandas as pd
+
+from riskcheck.errors import InputError, suggestion
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    frame: pd.DataFrame
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of every value, whatever the file's format or the order of its columns."""
+        digest = sha256()
+        for name in sorted(self.frame):
+            digest.update(f"{name}\0".encode())
+            digest.update(pd.util.hash_pandas_object(self.frame[name], index=False).to_numpy().tobytes())
+        return digest.hexdigest()
+
+    def headed(self, names: Iterable[str]) -> "Table":
+        """The table with headers that differ from `names` only in case or padding spelt as `names` are."""
+        wanted = list(names)
+        absent = {name.strip().casefold(): name for name in wanted if name not in self.frame}
+        spare = [column for column in self.frame if column not in wanted]
+        keys = [column.strip().casefold() for column in spare]
+        renames = {c: absent[key] for c, key in zip(spare, keys, strict=True) if key in absent and keys.count(key) == 1}
+        return replace(self, frame=self.frame.rename(columns=renames)) if renames else self
+
+    def require(self, columns: Iterable[str]) -> None:
+        for column in columns:
+            if column not in self.frame:
+                raise InputError(f"{self.name}: no column `{column}`. {suggestion(column, self.frame)}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Names this table in any bad input met inside."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None

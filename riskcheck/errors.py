@@ -1,0 +1,25 @@
+"""The two ways an audit ends without a verdict."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+
+class InputError(Exception):
+    """The suite, a table or the model is not what it must be. Exit status 2."""
+
+
+class AuditError(Exception):
+    """The input was accepted, but the audit could not complete. Exit status 3."""
+
+
+def listed(items: Iterable[object], most: int = 12) -> str:
+    shown = [f"`{item}`" for item in islice(items, most + 1)]
+    return ", ".join(shown if len(shown) <= most else [*shown[:most], "…"])
+
+
+def suggestion(found: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    names = [str(name) for name in known]
+    nearest = get_close_matches(str(found), names, n=1)
+    return f"Did you mean `{nearest[0]}`?" if nearest else f"Expected one of {listed(names)}."

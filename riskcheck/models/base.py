@@ -1,0 +1,57 @@
+"""What every model offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from riskcheck.models.decision import Decision
+from riskcheck.models.structure import Additive, Ensemble
+from riskcheck.space import Space
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Opaque(Exception):
+    """The model cannot offer what was asked of it. The message tells the user why."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a model came from."""
+
+    uri: str = ""  # loads the same model again: an absolute path, or an alias pinned to its version; "" if live
+    digest: str = ""  # SHA-256 of its content
+    version: tuple[str, str] | None = None  # its name and version in the MLflow registry
+    logged_id: str | None = None  # its MLflow LoggedModel
+
+
+@dataclass(eq=False, kw_only=True)
+class Model(ABC):
+    kind: str  # in words, such as "XGBoost, 300 trees"
+    inputs: list[str]  # the columns that it reads, in order
+    classes: list[Any] | None = None  # its own names for its outputs
+    levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # the categories that it was trained on
+    decision: Decision = field(default_factory=Decision)  # its own cut-off
+    labels_only: bool = False  # then `scores` are 0 or 1
+    margin: float = 1e-6  # the lead, in log-odds, at which a flip holds at any batch size; 0 if it never varies
+    origin: Origin = field(default_factory=Origin)
+
+    @abstractmethod
+    def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
+        """Each class's probability, from the library's own prediction call on raw values."""
+
+    def decide(self, rows: np.ndarray, space: Space, scores: np.ndarray) -> np.ndarray:
+        """The index of the class that the model itself predicts."""
+        return self.decision.predict(scores)
+
+    def structure(self, space: Space, known: np.ndarray) -> Ensemble | Additive:
+        """The model in terms of raw features, exact on every legal edit of the `known` rows."""
+        raise Opaque("it is neither a tree ensemble nor a linear model")
+
+    def network(self, space: Space, known: np.ndarray) -> "torch.nn.Module":
+        """A differentiable function from encoded rows to one logit for each class."""
+        raise Opaque("it gives no gradients")

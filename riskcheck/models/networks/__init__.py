@@ -1,0 +1,1 @@
+"""Differentiable models. Importing anything here imports torch."""

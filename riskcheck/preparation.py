@@ -1,0 +1,183 @@
+"""Everything before the first attack: the suite, tables and models, read and checked against one another."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskcheck.attacks import Problem
+from riskcheck.data.reading import read_table
+from riskcheck.data.selection import rows_where, sample_by_class
+from riskcheck.data.tables import Table
+from riskcheck.errors import AuditError, listed, suggestion
+from riskcheck.models import Decision, Model, Victim, load_model
+from riskcheck.models.victim import checked_scores
+from riskcheck.names import UNKNOWN, position
+from riskcheck.space import Space
+from riskcheck.space.building import build_space, placed
+from riskcheck.suite import ModelSpec, Suite, load_suite
+
+SuiteSource = str | PathLike[str] | Mapping[str, Any] | Suite
+TableSource = str | PathLike[str] | pd.DataFrame | None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model under audit, with its predictions on the audit table."""
+
+    suite: Suite
+    victim: Victim
+    goal: int | None  # None for `any`
+    eligible: np.ndarray  # the audit rows that `data.where` admits
+    scores: np.ndarray
+    predicted: np.ndarray
+    workers: int
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The audit rows to attack."""
+        return self.pose(self.victim.audit, self.predicted, self.eligible, self.suite.data.max_rows)
+
+    def pose(self, rows: np.ndarray, predicted: np.ndarray, eligible: np.ndarray, most: int) -> Problem:
+        """The suite's threat against a sample of the `eligible` rows that do not have the goal's class yet."""
+        threat, classes = self.suite.threat, np.arange(len(self.victim.classes))
+        strata = predicted if self.goal is None else np.zeros_like(predicted)
+        chosen = sample_by_class(eligible & (predicted != self.goal), strata, most, self.suite.seed)
+        wanted = (classes != predicted[chosen, None]) & (self.goal is None or classes == self.goal)
+        return Problem(
+            self.victim,
+            self.victim.space,
+            rows[chosen],
+            chosen,
+            wanted,
+            threat.budget,
+            threat.effort,
+            self.suite.seed,
+            self.workers,
+        )
+
+
+@dataclass(frozen=True)
+class Setup:
+    suite: Suite
+    reference: Table
+    audit: Table
+    space: Space
+    candidate: Subject
+    baseline: Subject | None
+
+
+def prepare(
+    suite: SuiteSource,
+    *,
+    model: Any = None,
+    audit: TableSource = None,
+    reference: TableSource = None,
+    baseline: Any = None,
+    tracking_uri: str | None = None,
+    workers: int = 1,
+) -> Setup:
+    """`model`, `audit`, `reference` and `baseline` replace the suite's; their paths start at the working folder."""
+    suite = suite if isinstance(suite, Suite) else load_suite(suite)
+    data = suite.data
+    roles = [name for name in (data.label, data.id, data.group) if name]
+    dummies = [column for spec in suite.features.values() for column in spec.one_hot or ()]
+    named = [*roles, *suite.features, *dummies, *(suite.model.inputs or ()), *(g.by for g in suite.gates if g.by)]
+    reference_table = _table(suite, "reference", reference).headed(named)
+    reference_table.require([data.label] if data.label else [])
+    columns = [column for column in reference_table.frame if column not in roles]
+    specs = {"model": suite.model}
+    if baseline is not None or suite.baseline:
+        own = suite.baseline.model_dump(exclude_unset=True) if suite.baseline else {}
+        specs["baseline"] = suite.model.model_copy(update={"uri": None, **own})
+    given = {"model": model, "baseline": baseline}
+    models = {key: _model(suite, key, spec, given[key], columns, tracking_uri) for key, spec in specs.items()}
+    inputs = list(dict.fromkeys(column for each in models.values() for column in each.inputs))
+    if data.label in inputs:
+        raise suite.error("data", "label", message=f"the label `{data.label}` is one of the model's inputs")
+    reference_table = reference_table.headed([*named, *inputs])
+    audit_table = _table(suite, "audit", audit).headed(reference_table.frame).headed(named)
+    audit_table.require(name for name in (data.id, data.group, *(gate.by for gate in suite.gates)) if name)
+    levels = {column: known for each in reversed(models.values()) for column, known in each.levels.items()}
+    space = build_space(suite, reference_table, audit_table, inputs, levels)
+    encoded = []
+    for table in (reference_table, audit_table):
+        with table.blamed():
+            encoded.append(space.encode(table.frame))
+    with placed(suite, "data", "where"):
+        eligible = rows_where(data.where, audit_table, space)
+    subjects = {
+        key: _subject(suite, key, _victim(suite, key, specs[key], each, space, *encoded), eligible, workers)
+        for key, each in models.items()
+    }
+    return Setup(suite, reference_table, audit_table, space, subjects["model"], subjects.get("baseline"))
+
+
+def _table(suite: Suite, role: str, given: TableSource) -> Table:
+    if given is not None:
+        return read_table(given if isinstance(given, pd.DataFrame) else Path(given), role, suite.data.read)
+    if (stated := getattr(suite.data, role)) is None:
+        raise suite.error("data", role, message="this key is required")
+    return read_table(suite.folder / stated, role, suite.data.read)
+
+
+def _model(suite: Suite, key: str, spec: ModelSpec, given: Any, columns: list[str], tracking: str | None) -> Model:
+    if given is None and spec.uri is None:
+        raise suite.error(key, "uri", message="this key is required")
+    if given is None:
+        with placed(suite, key, "uri"):
+            return load_model(spec.uri, spec, suite.folder, columns, tracking)
+    if spec.preprocess is not None:
+        spec = spec.model_copy(update={"preprocess": _anchored(spec.preprocess, suite.folder)})
+    return load_model(str(given) if isinstance(given, PathLike) else given, spec, Path(), columns, tracking)
+
+
+def _anchored(uri: str, folder: Path) -> str:
+    if uri.startswith("python:"):
+        return f"python:{folder / uri.removeprefix('python:')}"
+    return uri if ":/" in uri else str(folder / uri)
+
+
+def _victim(
+    suite: Suite, key: str, spec: ModelSpec, model: Model, space: Space, reference: np.ndarray, audit: np.ndarray
+) -> Victim:
+    try:
+        count = checked_scores(model, audit[:256], space).shape[1]
+    except AuditError as error:
+        raise suite.error(key, message=f"the model does not fit the table: {error}") from error
+    classes = spec.classes or model.classes or list(range(count))
+    if len(classes) != count:
+        raise suite.error(key, "classes", message=f"the model scores {count} classes; found {len(classes)} names")
+    own = [position(name, model.classes or ()) for name in classes]
+    if UNKNOWN not in own and own != sorted(own):
+        raise suite.error(key, "classes", message=f"the model's own order is {listed(model.classes or ())}")
+    cutoff = None
+    for name, cut in (spec.threshold or {}).items():
+        if model.labels_only:
+            raise suite.error(key, "threshold", message="the model gives only labels, so no cut-off can be applied")
+        cutoff = Decision(_class_index(suite, name, classes, key, "threshold"), cut)
+    return Victim(model, space, list(classes), cutoff, reference, audit)
+
+
+def _class_index(suite: Suite, name: Any, classes: list[Any], *keys: str) -> int:
+    if (index := position(name, classes)) == UNKNOWN:
+        advice = f"{suggestion(name, classes)} `model.classes` names the model's outputs, in order."
+        raise suite.error(*keys, message=f"unknown class `{name}`. {advice}")
+    return index
+
+
+def _subject(suite: Suite, key: str, victim: Victim, eligible: np.ndarray, workers: int) -> Subject:
+    goal = suite.threat.goal
+    index = None if goal == "any" else _class_index(suite, goal, victim.classes, "threat", "goal")
+    scores = victim.scores(victim.audit)
+    subject = Subject(suite, victim, index, eligible, scores, victim.predict(victim.audit, scores), workers)
+    if not eligible.any():
+        raise suite.error("data", "where", message="no row to attack: none satisfies this")
+    if not len(subject.problem):
+        raise suite.error("threat", "goal", message=f"no row to attack: the {key} already predicts `{goal}` for all")
+    return subject

@@ -1,0 +1,1 @@
+"""`pytest --riskcheck suites/` makes each gate a test."""

@@ -1,0 +1,40 @@
+"""What an exact solver is asked, and what it answers. Solvers know features and costs, but no rules."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskcheck.attacks import Problem
+
+
+@dataclass(frozen=True)
+class Region:
+    """For each row of a problem, the part of its edits to search.
+
+    A feature may take those of its legal values, the row's own included, that lie within `low`..`high`.
+    A derived feature may take any value within them, at no cost.
+    """
+
+    low: np.ndarray  # (rows, features)
+    high: np.ndarray
+    blank: np.ndarray  # (rows, features): it may be a gap, if that is legal or it is derived
+    floor: np.ndarray  # (rows,): no flip here is known to be less perceptible than this
+    ceiling: np.ndarray  # (rows,): flips this perceptible or more are of no interest
+
+    @staticmethod
+    def whole(problem: Problem) -> "Region":
+        everything, count = np.full(problem.rows.shape, np.inf), len(problem)
+        return Region(-everything, everything, everything > 0, np.zeros(count), np.full(count, np.inf))
+
+
+@dataclass(frozen=True)
+class Answer:
+    rows: np.ndarray  # the cheapest flip found in each region
+    costs: np.ndarray  # its perceptibility; inf where none was found below the ceiling
+    lower_bounds: np.ndarray  # on every flip in the region; at least the ceiling, where there is none below it
+    work: np.ndarray  # the share of the allowance spent
+    work_to_budget: np.ndarray  # the share spent when a flip within the budget was first found; NaN if never
+
+
+Solver = Callable[[Problem, Region], Answer]  # its allowance for each row follows from `Problem.effort`

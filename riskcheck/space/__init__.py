@@ -1,0 +1,7 @@
+"""The feature space: the only place that knows which edits are legal and what they cost."""
+
+from riskcheck.space.expressions import TOLERANCE
+from riskcheck.space.feature import Feature
+from riskcheck.space.space import Space
+
+__all__ = ["TOLERANCE", "Feature", "Space"]

@@ -1,0 +1,131 @@
+"""The feature space of a suite: which features there are, their rules and their importance."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from graphlib import CycleError
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskcheck.data.tables import Table
+from riskcheck.errors import InputError, suggestion
+from riskcheck.space import encoding
+from riskcheck.space.defaults import infer_feature
+from riskcheck.space.feature import Feature
+from riskcheck.space.importance import pearson_importance
+from riskcheck.space.parsing import ExpressionError, Variable, names_in, parse
+from riskcheck.space.space import Space
+from riskcheck.suite import FeatureSpec, Suite
+from riskcheck.suite.schema import MOST_FEATURES
+
+
+def build_space(
+    suite: Suite, reference: Table, audit: Table, inputs: Sequence[str], levels: Mapping[str, Sequence[Any]]
+) -> Space:
+    """A feature for each of the model's `inputs`, in order, then for the other columns that rules read."""
+    specs = _specs(suite, list(reference.frame), inputs)
+    if len(specs) > MOST_FEATURES:
+        raise InputError(f"{reference.name}: found {len(specs):,} features; the limit is {MOST_FEATURES:,}")
+    for table in (reference, audit):
+        table.require([column for name, spec in specs.items() for column in spec.one_hot or [name]])
+    features, frames = [], [reference.frame, audit.frame]
+    for name, spec in specs.items():
+        with placed(suite, "features", name):
+            features.append(infer_feature(name, spec, frames, levels.get(name, ()), suite.threat.scale == "central"))
+    scope = _scope(features)
+    for index, (name, spec) in enumerate(specs.items()):
+        if spec.derived is not None:
+            with placed(suite, "features", name, "derived"):
+                features[index] = replace(features[index], formula=parse(spec.derived, scope))
+    constraints = []
+    for index, rule in enumerate(suite.constraints):
+        with placed(suite, "constraints", index):
+            constraints.append(parse(rule, scope, condition=True))
+    space = Space(_weighed(suite, features, specs, reference), tuple(constraints), float(suite.threat.norm))
+    try:
+        space.formulas  # noqa: B018 - ordering them is the check
+    except CycleError as cycle:
+        names = [space.names[index] for index in cycle.args[1]]
+        raise suite.error("features", names[0], message=f"derived from itself: {' → '.join(names)}") from None
+    return space
+
+
+@contextmanager
+def placed(suite: Suite, *keys: str | int) -> Iterator[None]:
+    """Blames a suite's key for any bad input met inside."""
+    try:
+        yield
+    except (InputError, ExpressionError) as error:
+        raise suite.error(*keys, message=str(error)) from None
+
+
+def _specs(suite: Suite, columns: list[str], inputs: Sequence[str]) -> dict[str, FeatureSpec]:
+    groups = {column: name for name, spec in suite.features.items() for column in spec.one_hot or ()}
+    exact = {name: spec for name, spec in suite.features.items() if spec.one_hot or name in columns}
+    patterns = {name: spec for name, spec in suite.features.items() if name not in exact}
+    for pattern in patterns:
+        if not any(fnmatchcase(column, pattern) for column in columns):
+            raise suite.error("features", pattern, message=f"matches no column. {suggestion(pattern, columns)}")
+    for name, spec in exact.items():
+        for column in spec.one_hot or [name]:
+            if groups.get(column, name) != name:
+                raise suite.error("features", name, message=f"`{column}` is already a dummy of `{groups[column]}`")
+
+    def stated(name: str) -> FeatureSpec | None:
+        matching = [pattern for pattern in patterns if fnmatchcase(name, pattern)]
+        if name not in exact and any(patterns[other] != patterns[matching[0]] for other in matching):
+            problem = f"`{name}` also matches `{matching[0]}`; give it an entry of its own"
+            raise suite.error("features", matching[-1], message=problem)
+        return exact.get(name, patterns[matching[0]] if matching else None)
+
+    def read_by(text: str, *keys: str | int) -> list[str]:
+        with placed(suite, *keys):
+            names = [groups.get(name, name) for name in names_in(text)]
+            if unknown := [name for name in names if name not in columns and name not in exact]:
+                raise InputError(f"unknown name `{unknown[0]}`. {suggestion(unknown[0], [*exact, *columns])}")
+        return names
+
+    own = [groups.get(column, column) for column in inputs]
+    pending = own + [name for i, rule in enumerate(suite.constraints) for name in read_by(rule, "constraints", i)]
+    specs: dict[str, FeatureSpec] = {}
+    for name in pending:
+        if name not in specs:
+            # A column that only rules read is context: it stays as it is unless the suite says otherwise.
+            specs[name] = spec = stated(name) or FeatureSpec(change="any" if name in own else "never")
+            if spec.derived is not None:
+                pending += read_by(spec.derived, "features", name, "derived")
+    return specs
+
+
+def _scope(features: Sequence[Feature]) -> dict[str, Variable]:
+    scope = {}
+    for index, feature in enumerate(features):
+        if feature.one_hot:
+            for column, dummy in encoding.numbers(feature, np.arange(len(feature.levels), dtype=float)).items():
+                scope[column] = Variable(index, tuple(dummy))
+        scope[feature.name] = Variable(index, feature.levels, feature.kind == "ordinal")
+    return scope
+
+
+def _weighed(
+    suite: Suite, features: list[Feature], specs: dict[str, FeatureSpec], reference: Table
+) -> tuple[Feature, ...]:
+    defaults = np.ones(len(features))
+    if suite.importance == "pearson" and any(f.changeable and not specs[f.name].importance for f in features):
+        if suite.data.label is None:
+            problem = "`pearson` needs `data.label`. Name it, state each importance, or use `importance: uniform`"
+            raise suite.error("importance", message=problem)
+        reference.require([suite.data.label])
+        labels, classes = pd.factorize(reference.frame[suite.data.label])
+        if not 2 <= len(classes) <= 1000:
+            problem = f"expected the classes that the model predicts; found {len(classes):,} distinct values"
+            raise suite.error("data", "label", message=problem)
+        with reference.blamed():
+            defaults = pearson_importance(features, Space(tuple(features)).encode(reference.frame), labels)
+    return tuple(
+        feature if feature.formula else replace(feature, importance=specs[feature.name].importance or float(default))
+        for feature, default in zip(features, defaults, strict=True)
+    )

@@ -1,0 +1,140 @@
+"""One feature from what the suite states, with the rest inferred from the tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from riskcheck.errors import InputError
+from riskcheck.names import UNKNOWN, positions
+from riskcheck.space.encoding import as_floats
+from riskcheck.space.feature import Feature
+from riskcheck.suite import FeatureSpec
+from riskcheck.suite.schema import MOST_LEVELS
+
+FEW_VALUES = 12
+MOST_DECIMALS = 6
+
+_SHARED_KEYS = {"type", "change", "optional", "importance"}
+_KEYS = {
+    "integer": _SHARED_KEYS | {"min", "max", "step", "values", "max_change", "scale"},
+    "number": _SHARED_KEYS | {"min", "max", "step", "values", "max_change", "scale"},
+    "ordinal": _SHARED_KEYS | {"levels", "one_hot", "max_change"},
+    "category": _SHARED_KEYS | {"levels", "one_hot"},
+    "derived": {"type", "derived", "step"},
+}
+
+
+def infer_feature(
+    name: str, spec: FeatureSpec, tables: Sequence[pd.DataFrame], known_levels: Sequence[Any], central: bool
+) -> Feature:
+    """`tables` starts with the reference. `known_levels` are those that the model was trained on, if it says."""
+    columns = [table[spec.one_hot[0] if spec.one_hot else name] for table in tables]
+    kind = _kind(spec, columns, known_levels)
+    if misplaced := sorted(set(spec.model_dump(exclude_defaults=True)) - _KEYS[kind]):
+        raise InputError(f"`{misplaced[0]}` does not apply to `{name}`, whose type is {kind}")
+    relative = isinstance(spec.max_change, str)
+    if kind == "category" and spec.change in ("increase", "decrease"):
+        raise InputError(f"a category cannot {spec.change}; make `{name}` an ordinal, with its `levels` in order")
+    if kind == "ordinal" and relative:
+        raise InputError(f"`max_change` of the ordinal `{name}` counts levels, and cannot be a percentage")
+    fields = {
+        "change": spec.change,
+        "max_change": np.inf if spec.max_change is None else float(str(spec.max_change).rstrip("%")) / 100**relative,
+        "relative": relative,
+        "optional": spec.optional,
+        "dtype": columns[0].dtype,
+    }
+    if kind not in ("ordinal", "category"):
+        return Feature(name, kind, **fields, **_numeric_fields(kind, spec, columns, central))
+    levels = _dummy_levels(name, spec, tables) if spec.one_hot else _levels(name, spec, columns, known_levels)
+    last = len(levels) - 1
+    scale = max(last, 1) if kind == "ordinal" else 1
+    return Feature(name, kind, 0, last, 1, levels=levels, one_hot=tuple(spec.one_hot or ()), scale=scale, **fields)
+
+
+def _kind(spec: FeatureSpec, columns: list[pd.Series], known_levels: Sequence[Any]) -> Any:
+    if spec.derived is not None:
+        return "derived"
+    if spec.type:
+        return spec.type
+    if spec.levels or spec.one_hot or known_levels or _holds_words(spec, columns[0]):
+        return "category"
+    stated = np.array([spec.step or 0, *(spec.values or ())], float)
+    whole = all(_decimals(values) == 0 for values in (stated, *map(_own_floats, columns)))
+    return "integer" if whole and spec.step != 0 else "number"
+
+
+def _holds_words(spec: FeatureSpec, column: pd.Series) -> bool:
+    """A column that is mostly numbers is numeric, so that a stray word is reported and not taken for a level."""
+    if is_numeric_dtype(column) or spec.model_fields_set & {"min", "max", "step", "values", "scale", "max_change"}:
+        return False
+    distinct = pd.Series(column.dropna().unique())
+    if isinstance(column.dtype, pd.CategoricalDtype) or len(distinct) <= FEW_VALUES:
+        return True
+    return bool(distinct.astype(str).str.fullmatch(r"\s*[-+($€£]*\s*[\d.,' ]*\d\s*[%)$€£]?\s*").mean() < 0.9)
+
+
+def _own_floats(column: pd.Series) -> np.ndarray:
+    """The values that are there, still float32 if they were, since that decides how many decimals they have."""
+    values = as_floats(column)
+    return values[~np.isnan(values)].astype("float32" if str(column.dtype).lower() == "float32" else float)
+
+
+def _decimals(values: np.ndarray) -> int | None:
+    wide = values.astype(float)
+    slack = np.abs(wide) * np.finfo(values.dtype).eps * (0.5 if values.dtype == np.float32 else 4)
+    return next((n for n in range(MOST_DECIMALS + 1) if (np.abs(wide.round(n) - wide) <= slack).all()), None)
+
+
+def _numeric_fields(kind: str, spec: FeatureSpec, columns: list[pd.Series], central: bool) -> dict[str, Any]:
+    each = [_own_floats(column) for column in columns]
+    step = spec.step
+    if step is None and "integer" in (kind, spec.type):
+        step = 1.0
+    elif step is None:
+        decimals = [_decimals(values) for values in each]
+        step = 0.0 if None in decimals else float(f"1e-{max(n or 0 for n in decimals)}")
+    if kind == "derived":
+        return {"step": step, "importance": 0.0}
+    if kind == "integer" and (step < 1 or any(value % 1 for value in (step, *(spec.values or ())))):
+        raise InputError("the `step` and `values` of an integer must be whole; use `type: number` for others")
+    seen = np.unique(np.concatenate(each).astype(float))
+    few = spec.type is None and spec.step is None and len(seen) <= FEW_VALUES
+    values = sorted(set(spec.values or (seen.tolist() if few else ())))
+    span = spec.values or (seen if len(seen) else [0.0])
+    low = float(np.min(span)) if spec.min is None else spec.min
+    high = float(np.max(span)) if spec.max is None else spec.max
+    if low > high:
+        raise InputError(f"the bounds are empty: from {low:g} to {high:g}. State both `min` and `max`")
+    reference = each[0].astype(float) if len(each[0]) else np.zeros(1)
+    spread = central and np.ptp(np.percentile(reference, [1, 99]))
+    scale = spec.scale or float(spread or np.ptp(reference) or 1)
+    return {"low": low, "high": high, "step": step, "values": tuple(values), "scale": scale}
+
+
+def _levels(name: str, spec: FeatureSpec, columns: list[pd.Series], known: Sequence[Any]) -> tuple[Any, ...]:
+    """The levels, spelt as the model or else the tables spell them."""
+    levels = list(known)
+    for column in columns:
+        typed = isinstance(column.dtype, pd.CategoricalDtype)
+        seen = column.cat.categories.tolist() if typed else column.dropna().drop_duplicates().tolist()
+        if len(seen) > MOST_LEVELS:
+            raise InputError(f"`{name}` has {len(seen):,} distinct values; a category may have {MOST_LEVELS:,} levels")
+        unseen = [level for level, at in zip(seen, positions(seen, levels), strict=True) if at == UNKNOWN]
+        levels += unseen if typed else sorted(unseen, key=lambda level: (isinstance(level, str), level))
+    if not spec.levels:
+        return tuple(levels) or ("",)
+    found = positions(pd.Series(spec.levels, dtype=object), levels).astype(int)
+    return tuple(stated if at == UNKNOWN else levels[at] for stated, at in zip(spec.levels, found, strict=True))
+
+
+def _dummy_levels(name: str, spec: FeatureSpec, tables: Sequence[pd.DataFrame]) -> tuple[Any, ...]:
+    """Each column's name without the feature's. Rows that set no dummy show that the first level was dropped."""
+    if spec.levels:
+        return tuple(spec.levels)
+    dummies = spec.one_hot or []
+    dropped = any((table[dummies] == 0).all(axis=1).any() for table in tables)
+    return ("(none)",) * dropped + tuple(column.removeprefix(f"{name}_") for column in dummies)

@@ -1,0 +1,73 @@
+"""Between a table's raw columns and one float for each feature."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskcheck.errors import InputError, suggestion
+from riskcheck.names import UNKNOWN, positions
+from riskcheck.space.feature import Feature
+
+
+def encode(feature: Feature, table: pd.DataFrame) -> np.ndarray:
+    if feature.one_hot:
+        return _level_of_dummies(feature, table)
+    column = table[feature.name]
+    if not feature.levels:
+        return as_floats(column)
+    codes = positions(column, feature.levels)
+    if len(unknown := np.flatnonzero(codes == UNKNOWN)):
+        value = column.iloc[unknown[0]]
+        raise InputError(
+            f"column `{feature.name}`, row {unknown[0] + 1}: unknown category `{value}`. "
+            f"{suggestion(value, feature.levels)}"
+        )
+    return codes
+
+
+def as_floats(column: pd.Series) -> np.ndarray:
+    values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if len(wrong := np.flatnonzero(~np.isfinite(values) & column.notna().to_numpy())):
+        raise InputError(
+            f"column `{column.name}`, row {wrong[0] + 1}: expected a finite number, found `{column.iloc[wrong[0]]}`. "
+            "If the file writes numbers or gaps its own way, set `decimal`, `thousands` or `missing` under `data.read`."
+        )
+    return values
+
+
+def _level_of_dummies(feature: Feature, table: pd.DataFrame) -> np.ndarray:
+    dummies = np.column_stack([as_floats(table[column]) for column in feature.one_hot])
+    if len(feature.levels) > len(feature.one_hot):
+        dummies = np.column_stack([1 - dummies.sum(axis=1), dummies])
+    blank = np.isnan(dummies).all(axis=1)
+    if len(wrong := np.flatnonzero(~blank & ~(np.isin(dummies, (0, 1)).all(axis=1) & (dummies.sum(axis=1) == 1)))):
+        raise InputError(f"row {wrong[0] + 1}: expected exactly one 1 among the `one_hot` columns of `{feature.name}`")
+    return np.where(blank, np.nan, dummies.argmax(axis=1))
+
+
+def numbers(feature: Feature, values: np.ndarray) -> dict[str, np.ndarray]:
+    if not feature.one_hot:
+        return {feature.name: values}
+    first = len(feature.levels) - len(feature.one_hot)
+    blank = np.isnan(values)
+    return {name: np.where(blank, np.nan, values == level) for level, name in enumerate(feature.one_hot, first)}
+
+
+def decode(feature: Feature, values: np.ndarray) -> dict[str, Any]:
+    if feature.one_hot or not feature.levels:
+        return {name: _typed(column, feature.dtype) for name, column in numbers(feature, values).items()}
+    codes = np.nan_to_num(values, nan=-1).astype(np.intp)
+    if isinstance(feature.dtype, pd.CategoricalDtype):
+        return {feature.name: pd.Categorical.from_codes(codes, list(feature.levels), feature.dtype.ordered)}
+    return {feature.name: pd.Series(feature.levels).array.take(codes, allow_fill=True)}
+
+
+def _typed(values: np.ndarray, dtype: Any) -> np.ndarray:
+    """The table's own integer or Boolean type, wherever the values fit it."""
+    dtype = getattr(dtype, "numpy_dtype", dtype)
+    if not isinstance(dtype, np.dtype) or dtype.kind not in "iub":
+        return values
+    with np.errstate(invalid="ignore"):
+        narrow = values.astype(dtype)
+    return narrow if (narrow == values).all() else values

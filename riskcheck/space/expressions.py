@@ -1,0 +1,97 @@
+"""Formulas and rules as trees of a few operations, evaluated on encoded rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+TOLERANCE = 1e-9
+
+
+def slack(a: Any, b: Any) -> Any:
+    """How far apart two numbers may be and still compare as equal."""
+    return TOLERANCE + 1e-14 * np.minimum(np.abs(a), np.abs(b))
+
+
+# Truth is 1.0 or 0.0. The parser rewrites `>`, `>=`, `!=`, `in` and chains in terms of these.
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": np.power,
+    "min": np.minimum,
+    "max": np.maximum,
+    "abs": np.abs,
+    "log": np.log,
+    "<=": lambda a, b: 1.0 * (a <= b + slack(a, b)),
+    "<": lambda a, b: 1.0 * (a < b - slack(a, b)),
+    "==": lambda a, b: 1.0 * (np.abs(a - b) <= slack(a, b)),
+    "and": lambda a, b: 1.0 * ((a != 0) & (b != 0)),
+    "or": lambda a, b: 1.0 * ((a != 0) | (b != 0)),
+    "not": lambda a: 1.0 * (a == 0),
+}
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: float
+
+    def evaluate(self, rows: np.ndarray) -> Any:
+        return np.float64(self.value)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A feature's value or, with a `table`, the entry for its level."""
+
+    index: int
+    table: tuple[float, ...] | None = None
+
+    def evaluate(self, rows: np.ndarray) -> Any:
+        values = rows[..., self.index]
+        if self.table is None:
+            return values
+        return np.array([*self.table, np.nan])[np.nan_to_num(values, nan=-1).astype(int)]
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    operands: tuple["Node", ...]
+
+    def evaluate(self, rows: np.ndarray) -> Any:
+        return OPERATIONS[self.name](*(operand.evaluate(rows) for operand in self.operands))
+
+
+Node = Constant | Column | Operation
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str
+    root: Node
+
+    @cached_property
+    def inputs(self) -> list[int]:
+        """The features that it reads."""
+        pending, found = [self.root], set()
+        while pending:
+            node = pending.pop()
+            if isinstance(node, Column):
+                found.add(node.index)
+            elif isinstance(node, Operation):
+                pending += node.operands
+        return sorted(found)
+
+    def evaluate(self, rows: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.broadcast_to(self.root.evaluate(rows), rows.shape[:-1])
+
+    def holds(self, rows: np.ndarray) -> np.ndarray:
+        return np.abs(self.evaluate(rows)) > 0
+
+    def reads_gap(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(np.isnan(rows[..., self.inputs]).any(axis=-1))

@@ -1,0 +1,130 @@
+"""One field of a row: the values it may be changed to, and how large a move that is."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from riskcheck.space.expressions import TOLERANCE, Expression
+
+
+@dataclass(frozen=True)
+class Feature:
+    """Values are encoded as floats: a number as itself, a level as its index, a gap as NaN."""
+
+    name: str
+    kind: Literal["integer", "number", "ordinal", "category", "derived"]
+    low: float = -np.inf
+    high: float = np.inf
+    step: float = 0.0
+    values: tuple[float, ...] = ()  # ascending; if given, they replace the multiples of `step`
+    levels: tuple[Any, ...] = ()
+    one_hot: tuple[str, ...] = ()  # one column for each level, or for each but the first
+    change: Literal["any", "increase", "decrease", "never"] = "any"
+    max_change: float = np.inf
+    relative: bool = False  # `max_change` is a share of the row's own value
+    optional: bool = False
+    importance: float = 1.0
+    scale: float = 1.0
+    formula: Expression | None = None
+    dtype: Any = "float64"  # of its columns in the user's table
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.one_hot or (self.name,)
+
+    @property
+    def changeable(self) -> bool:
+        return self.change != "never" and self.kind != "derived"
+
+    @property
+    def continuous(self) -> bool:
+        return not (self.step or self.values)
+
+    def move(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """The size of each change, before importance. Leaving blank or filling in is a move of 1."""
+        if self.kind == "derived":
+            return np.zeros(np.broadcast(old, new).shape)
+        size = 1.0 * (old != new) if self.kind == "category" else np.abs(new - old) / self.scale
+        was_blank, is_blank = np.isnan(old), np.isnan(new)
+        return np.where(was_blank | is_blank, was_blank != is_blank, size)
+
+    def at_least(self, value: np.ndarray) -> np.ndarray:
+        """The least value of the grid that is not below `value`, bounds aside; inf if there is none."""
+        if self.values:
+            return np.append(self.values, np.inf)[np.searchsorted(self.values, value)]
+        if not self.step:
+            return value
+        ticks = np.rint(value / self.step)
+        return self._multiple(ticks + (self._multiple(ticks) < value))
+
+    def at_most(self, value: np.ndarray) -> np.ndarray:
+        """The greatest value of the grid that is not above `value`, bounds aside; -inf if there is none."""
+        if self.values:
+            return np.append(-np.inf, self.values)[np.searchsorted(self.values, value, side="right")]
+        return 0.0 - self.at_least(-value)
+
+    def nearest(self, value: np.ndarray) -> np.ndarray:
+        """The nearest value of the grid, bounds aside."""
+        if not self.values:
+            return self._multiple(np.rint(value / self.step)) if self.step else value
+        below, above = self.at_most(value), self.at_least(value)
+        return np.where(np.isnan(value), np.nan, np.where(value - below <= above - value, below, above))
+
+    def limits(self, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The least and greatest grid value that each `old` may become; low > high where there is none.
+
+        `old` itself is always legal, and may lie off the grid or outside these limits.
+        """
+        blank = np.isnan(old)
+        reach = self.max_change * np.abs(old) if self.relative else self.max_change
+        low = np.fmax(self.low, old if self.change == "increase" else old - reach)
+        high = np.fmin(self.high, old if self.change == "decrease" else old + reach)
+        if not self.continuous:
+            low, high = self.at_least(low - _leeway(low)), self.at_most(high + _leeway(high))
+        stuck = (not self.changeable) | (blank & (not self.optional))
+        return np.where(stuck, np.inf, low), np.where(stuck, -np.inf, high)
+
+    def allows(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        low, high = self.limits(old)
+        with np.errstate(invalid="ignore"):
+            within = (new >= low - TOLERANCE) & (new <= high + TOLERANCE)
+            on_grid = np.abs(self.nearest(new) - new) <= _leeway(new)
+        blanked = np.isnan(new) & (np.isnan(old) | (self.optional and self.changeable))
+        return (new == old) | blanked | (within & on_grid)
+
+    def snap(self, old: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """The legal value nearest to `wanted`, which may be `old`."""
+        low, high = self.limits(old)
+        with np.errstate(invalid="ignore"):
+            moved = np.clip(self.nearest(wanted), low, high)
+            stays = (low > high) | (np.abs(wanted - old) <= np.abs(wanted - moved))
+        blank = np.nan if self.optional and self.changeable else old
+        return np.where(np.isnan(wanted), blank, np.where(stays, old, moved))
+
+    def grid(self, most: int) -> np.ndarray | None:
+        """Every value within the bounds that a change may give, or None if there are more than `most`."""
+        if self.values:
+            values = np.array(self.values)
+        elif self.step and (self.high - self.low) / self.step < most:
+            values = self._multiple(np.arange(np.floor(self.low / self.step), np.ceil(self.high / self.step) + 1))
+        else:
+            return None
+        values = values[(values >= self.low - TOLERANCE) & (values <= self.high + TOLERANCE)]
+        return values if len(values) <= most else None
+
+    def _multiple(self, ticks: np.ndarray) -> np.ndarray:
+        # Dividing whole numbers gives the float that a person would type: 0.3, not 3 * 0.1.
+        numerator, denominator = self._step_ratio
+        return ticks * numerator / denominator + 0.0
+
+    @cached_property
+    def _step_ratio(self) -> tuple[float, float]:
+        numerator, denominator = Decimal(str(self.step)).as_integer_ratio()
+        return float(numerator), float(denominator)
+
+
+def _leeway(value: np.ndarray) -> np.ndarray:
+    return TOLERANCE + 1e-15 * np.minimum(np.abs(value), 1e14)

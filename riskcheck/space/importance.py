@@ -1,0 +1,35 @@
+"""How closely an expert looks at each field, estimated from its tie to the label."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from riskcheck.space.feature import Feature
+
+FLOOR = 0.01  # no field is free to change
+
+
+def pearson_importance(features: Sequence[Feature], rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`labels` holds class indices, and -1 for a gap."""
+    strengths = np.zeros(len(features))
+    for index, feature in enumerate(features):
+        known = ~np.isnan(rows[:, index]) & (labels >= 0)
+        values, classes = rows[known, index], labels[known]
+        if feature.kind == "category":
+            strengths[index] = _correlation_ratio(
+                values.astype(int), [1.0 * (classes == c) for c in np.unique(classes)]
+            )
+        elif feature.kind != "derived":
+            strengths[index] = _correlation_ratio(classes, [values])
+    return np.maximum(strengths / (np.linalg.norm(strengths) or 1), FLOOR)
+
+
+def _correlation_ratio(groups: np.ndarray, variables: list[np.ndarray]) -> float:
+    """The root of the share of variance that lies between groups. With two groups, the absolute correlation."""
+    between = total = 0.0
+    for values in variables:
+        if len(values) and np.ptp(values):
+            centred = values - values.mean()
+            between += (np.bincount(groups, centred) ** 2 / np.maximum(np.bincount(groups), 1)).sum()
+            total += (centred**2).sum()
+    return float(np.sqrt(between / total)) if total else 0.0

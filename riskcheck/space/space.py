@@ -1,0 +1,163 @@
+"""All the features together, with the rules that tie them.
+
+Rows are float64 arrays whose last axis holds one encoded value for each feature. Wherever a method takes
+`old` and `new`, their leading axes broadcast.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from graphlib import TopologicalSorter
+
+import numpy as np
+import pandas as pd
+
+from riskcheck.space import encoding
+from riskcheck.space.expressions import TOLERANCE, Expression
+from riskcheck.space.feature import Feature
+
+
+def changed(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Where values differ; a gap equals a gap."""
+    return (old != new) & ~(np.isnan(old) & np.isnan(new))
+
+
+@dataclass(frozen=True)
+class Space:
+    features: tuple[Feature, ...]
+    constraints: tuple[Expression, ...] = ()
+    norm: float = 2
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return [column for feature in self.features for column in feature.columns]
+
+    @cached_property
+    def importances(self) -> np.ndarray:
+        return np.array([feature.importance for feature in self.features])
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        return np.array([feature.scale for feature in self.features])
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The weighted move for one encoded unit of each feature; for a category, for any change."""
+        return self.importances / self.scales
+
+    @cached_property
+    def formulas(self) -> dict[int, Expression]:
+        """Each derived feature's formula, after those that it reads."""
+        found = {index: feature.formula for index, feature in enumerate(self.features) if feature.formula}
+        order = TopologicalSorter({index: formula.inputs for index, formula in found.items()}).static_order()
+        return {index: found[index] for index in order if index in found}
+
+    def locking(self, names: Collection[str]) -> "Space":
+        features = tuple(replace(f, change="never") if f.name in names else f for f in self.features)
+        return replace(self, features=features)
+
+    def encode(self, table: pd.DataFrame) -> np.ndarray:
+        return np.column_stack([encoding.encode(feature, table) for feature in self.features])
+
+    def decode(self, rows: np.ndarray, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """Raw values, typed as in the user's table."""
+        found = {}
+        for feature, values in zip(self.features, rows.T, strict=True):
+            found |= encoding.decode(feature, values)
+        return pd.DataFrame({column: found[column] for column in columns or self.columns}, copy=False)
+
+    def matrix(self, rows: np.ndarray, columns: Sequence[str]) -> np.ndarray:
+        """The columns as floats, with each level as its index and each dummy as 0 or 1."""
+        if list(columns) == self.names:
+            return rows
+        found = {}
+        for feature, values in zip(self.features, rows.T, strict=True):
+            found |= encoding.numbers(feature, values)
+        return np.column_stack([found[column] for column in columns])
+
+    def moves(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Each feature's move, before importance."""
+        return np.stack([f.move(old[..., j], new[..., j]) for j, f in enumerate(self.features)], axis=-1)
+
+    def perceptibility(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(self.moves(old, new) * self.importances, self.norm, axis=-1)
+
+    def limits(self, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`Feature.limits` of every feature."""
+        lows, highs = zip(*(f.limits(old[..., j]) for j, f in enumerate(self.features)), strict=True)
+        return np.stack(lows, axis=-1), np.stack(highs, axis=-1)
+
+    def derive(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """`new`, with each derived feature recomputed if one of its inputs changed, and else as it was."""
+        new = new.copy() if self.formulas else new
+        for index, formula in self.formulas.items():
+            touched = changed(old[..., formula.inputs], new[..., formula.inputs]).any(axis=-1)
+            # An undefined result becomes inf, which no edit may hold: NaN would pass for a gap.
+            computed = np.nan_to_num(formula.evaluate(new), nan=np.inf, posinf=np.inf, neginf=np.inf)
+            computed = np.where(formula.reads_gap(new), np.nan, self.features[index].nearest(computed))
+            new[..., index] = np.where(touched, computed, old[..., index])
+        return new
+
+    def snap(self, old: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Each feature at its nearest legal value, and the derived ones following. Constraints may be broken."""
+        columns = [f.snap(old[..., j], wanted[..., j]) for j, f in enumerate(self.features)]
+        return self.derive(old, np.stack(columns, axis=-1))
+
+    def broken(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """For each constraint, on the last axis, whether it binds the edit and the edit breaks it."""
+        broken = np.zeros((*np.broadcast_shapes(old.shape, new.shape)[:-1], len(self.constraints)), bool)
+        for index, rule in enumerate(self.constraints):
+            broken[..., index] = rule.holds(old) & ~rule.reads_gap(old) & ~rule.reads_gap(new) & ~rule.holds(new)
+        return broken
+
+    def obeys(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Whether a snapped edit is legal: it breaks no constraint, and its derived features are defined."""
+        return ~self.broken(old, new).any(axis=-1) & ~np.isinf(new[..., list(self.formulas)]).any(axis=-1)
+
+    def legal(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Whether any edit at all is legal."""
+        legal = ~np.isinf(new).any(axis=-1)
+        for index, feature in enumerate(self.features):
+            if not feature.formula:
+                legal = legal & feature.allows(old[..., index], new[..., index])
+        new = np.where(legal[..., None], new, old)  # an unknown level must not reach a formula
+        derived = self.derive(old, new)
+        follows = np.isclose(new, derived, rtol=1e-12, atol=TOLERANCE, equal_nan=True).all(axis=-1)
+        return legal & follows & self.obeys(old, new)
+
+    def project(self, old: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """A legal row near `wanted`: snapped, with the inputs of broken rules drawn back toward `old`."""
+        new = self.snap(old, wanted)
+        if not (self.constraints or self.formulas):
+            return new
+        old = np.broadcast_to(old, new.shape)
+        for kept in (0.9, 0.8, 0.7, 0.5, 0.5, *[0.0] * (len(self.constraints) + 1)):
+            if not (wrong := ~self.obeys(old, new)).any():
+                break
+            start, end = old[wrong], new[wrong]
+            blamed = self.broken(start, end) @ self._constraint_sources | np.isinf(end) @ self._sources
+            between = start + kept * (end - start)
+            back = np.where(np.isnan(between) | self._is_category, end if kept else start, between)
+            new[wrong] = self.snap(start, np.where(blamed, back, end))
+        return np.where(self.obeys(old, new)[..., None], new, old)
+
+    @cached_property
+    def _is_category(self) -> np.ndarray:
+        return np.array([feature.kind == "category" for feature in self.features])
+
+    @cached_property
+    def _sources(self) -> np.ndarray:
+        """Entry i, j: feature i is feature j, or follows from it."""
+        sources = np.eye(len(self.features), dtype=bool)
+        for index, formula in self.formulas.items():
+            sources[index] |= sources[formula.inputs].any(axis=0)
+        return sources
+
+    @cached_property
+    def _constraint_sources(self) -> np.ndarray:
+        rows = [self._sources[rule.inputs].any(axis=0) for rule in self.constraints]
+        return np.array(rows, bool).reshape(len(rows), len(self.features))

@@ -1,0 +1,249 @@
+"""Every key that a suite may hold."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    model_validator,
+)
+
+from riskcheck.errors import InputError
+
+MOST_FEATURES = 5_000
+MOST_LEVELS = 10_000
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_CHECK = re.compile(rf"\s*([^\s<>=]+)\s*(<=|>=|<|>)\s*({_NUMBER})\s*(%?)\s*")
+_PERCENTAGE = re.compile(rf"\s*({_NUMBER})\s*%\s*")
+
+
+def _label(value: Any) -> Any:
+    if not isinstance(value, str | int | float):
+        raise ValueError("expected a word or a number")
+    return value
+
+
+def _distinct(items: list[Any]) -> list[Any]:
+    if len(set(items)) < len(items):
+        raise ValueError("expected no repeats")
+    return items
+
+
+def _max_change(value: Any) -> float | str:
+    if isinstance(value, str) and (match := _PERCENTAGE.fullmatch(value)) and float(match[1]) >= 0:
+        return f"{match[1]}%"
+    if isinstance(value, int | float) and not isinstance(value, bool) and value >= 0:
+        return float(value)
+    raise ValueError("expected an amount such as 500, or a percentage such as 15%")
+
+
+def _share(value: Any) -> Any:
+    match = _PERCENTAGE.fullmatch(value) if isinstance(value, str) else None
+    return float(match[1]) / 100 if match else value
+
+
+def _check(text: str) -> str:
+    if not _CHECK.fullmatch(text):
+        raise ValueError("expected a metric, one of <= < >= >, and a number, as in `flip_rate <= 0.10`")
+    return text.strip()
+
+
+def _blank_as(empty: Any) -> BeforeValidator:
+    return BeforeValidator(lambda value: empty if value is None else value)
+
+
+Label = Annotated[Any, PlainValidator(_label, json_schema_input_type=str | float | bool)]
+Labels = Annotated[list[Label], AfterValidator(_distinct), Field(min_length=1, max_length=MOST_LEVELS)]
+Names = Annotated[list[str], AfterValidator(_distinct), Field(min_length=1, max_length=MOST_FEATURES)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_share, json_schema_input_type=float | str)]
+MaxChange = Annotated[Any, PlainValidator(_max_change, json_schema_input_type=float | str)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
+
+
+class ModelSpec(Section):
+    uri: str | None = None
+    """A file, an MLflow URI, or python:FILE:FACTORY."""
+    classes: Labels | None = None
+    """The class names, in the model's output order."""
+    threshold: Annotated[dict[Label, Share], Field(min_length=1, max_length=1)] | None = None
+    """One class, predicted exactly when its probability is above this cut-off."""
+    inputs: Names | None = None
+    """The columns that the model reads, in order."""
+    output: Literal["logits", "probabilities", "labels"] | None = None
+    """What a network or a function returns."""
+    preprocess: str | None = None
+    """A fitted transformer that stands between the table and a network."""
+    trust_pickle: bool = False
+    """Allows formats that can run code on loading."""
+
+
+class ReadOptions(Section):
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    thousands: Literal[".", ",", " ", "'"] | None = None
+    skip: Annotated[int, Field(ge=0)] | None = None
+    """Lines above the header."""
+    encoding: Literal["utf-8", "utf-16", "latin-1"] | None = None
+    missing: list[str] | None = None
+    """Words that mean a gap in any column."""
+    sheet: str | None = None
+
+
+class DataSpec(Section):
+    reference: str | None = None
+    """The table that gives default bounds, scales, importance and tuning rows."""
+    audit: str | None = None
+    """The table whose rows are attacked."""
+    label: str | None = None
+    where: str | None = None
+    """Attack only the rows for which this holds."""
+    id: str | None = None
+    """A column carried into the results, to trace a finding."""
+    group: str | None = None
+    """Rows that share this column stay together in any split."""
+    read: ReadOptions = ReadOptions()
+    max_rows: Annotated[int, Field(ge=1)] = 10_000
+    """More eligible rows than this are sampled by seed."""
+    expectations: str | None = None
+    """Your own Great Expectations suite, as JSON."""
+
+
+class FeatureSpec(Section):
+    type: Literal["integer", "number", "ordinal", "category"] | None = None
+    levels: Labels | None = None
+    one_hot: Names | None = None
+    """The dummy columns that encode this category."""
+    min: float | None = None
+    max: float | None = None
+    step: Annotated[float, Field(ge=0)] | None = None
+    """A changed value is a multiple of this; 0 means continuous."""
+    values: Annotated[list[float], Field(min_length=1, max_length=MOST_LEVELS)] | None = None
+    """The only numbers that a changed value may take."""
+    change: Literal["any", "increase", "decrease", "never"] = "any"
+    max_change: MaxChange | None = None
+    """An amount, or a percentage of the row's own value."""
+    optional: bool = False
+    """The field may be left blank, or filled in."""
+    importance: Positive | None = None
+    """How closely an expert looks at this field."""
+    scale: Positive | None = None
+    """The change that counts as a move of 1."""
+    derived: str | None = None
+    """A formula over other features."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"`min` ({self.min:g}) is above `max` ({self.max:g})")
+        if self.type == "ordinal" and not (self.levels or self.one_hot):
+            raise ValueError("an ordinal needs its `levels`, from lowest to highest")
+        if self.levels and self.one_hot and len(self.levels) - len(self.one_hot) not in (0, 1):
+            raise ValueError("`levels` must name each `one_hot` column, after the level that has no column, if any")
+        return self
+
+
+class ThreatSpec(Section):
+    goal: Label
+    """The class that the attacker wants, or `any`."""
+    budget: Positive
+    """An edit this perceptible or less goes unnoticed."""
+    norm: Annotated[Literal[1, 2, "inf"], BeforeValidator(lambda norm: "inf" if norm == float("inf") else norm)] = 2
+    scale: Literal["central", "range"] = "central"
+    """The default scale: the reference's 1st to 99th percentile, or its range."""
+    effort: Positive = 1.0
+    """Multiplies the search's work limits."""
+
+
+class AttackSpec(Section):
+    """An attack's trials, and any of its parameters, which are then held fixed."""
+
+    model_config = ConfigDict(extra="allow")
+    tune: Annotated[int, Field(ge=0)] = 0
+    """Optuna trials."""
+
+
+class DetectorsSpec(Section):
+    use: Literal["all"] | Names
+    false_positive_rate: Share = 0.01
+    tune: Annotated[int, Field(ge=0)] = 10
+    """Optuna trials for each detector."""
+
+
+class GateSpec(Section):
+    check: Annotated[str, Field(max_length=500), AfterValidator(_check)]
+    """A metric, a comparison and a limit, as in `flip_rate <= 0.10`."""
+    by: str | None = None
+    """Judge each value of this column apart."""
+    level: Literal["fail", "warn"] = "fail"
+    """`warn` is reported, but has no effect on the verdict."""
+
+    @property
+    def parts(self) -> tuple[str, str, float]:
+        """The metric, the comparison and the limit."""
+        metric, comparison, limit, percent = _CHECK.findall(self.check)[0]
+        return metric, comparison, float(limit) / (100 if percent else 1)
+
+
+Gate = Annotated[
+    GateSpec,
+    BeforeValidator(lambda gate: {"check": gate} if isinstance(gate, str) else gate, str | GateSpec),
+]
+
+
+class TrackingSpec(Section):
+    samples: bool = True
+    """False keeps row values out of MLflow, the report included."""
+
+
+class Suite(Section):
+    name: Annotated[str, Field(min_length=1, max_length=200)]
+    """The MLflow experiment."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    model: ModelSpec = ModelSpec()
+    baseline: ModelSpec | None = None
+    """The model to compare with. `model` gives the defaults of its keys."""
+    data: DataSpec = DataSpec()
+    features: Annotated[dict[str, Annotated[FeatureSpec, _blank_as({})]], _blank_as({})] = {}
+    constraints: Annotated[list[str], _blank_as([])] = []
+    importance: Literal["pearson", "uniform"] = "pearson"
+    """For the features that state none."""
+    threat: ThreatSpec
+    attacks: Annotated[dict[str, Annotated[AttackSpec, _blank_as({})]], _blank_as({})] = {}
+    """`minimal` always runs; these run beside it."""
+    detectors: DetectorsSpec | None = None
+    gates: Annotated[list[Gate], Field(min_length=1)]
+    confidence: Annotated[Share, Field(ge=0.5)] = 0.95
+    tracking: TrackingSpec = TrackingSpec()
+
+    _path: Path | None = PrivateAttr(None)
+    _lines: dict[tuple[str, ...], int] = PrivateAttr({})
+
+    @property
+    def folder(self) -> Path:
+        """Where the suite's relative paths start."""
+        return self._path.parent if self._path else Path()
+
+    def error(self, *keys: str | int, message: str) -> InputError:
+        """Bad input, placed at the line of the key that caused it."""
+        return InputError(f"{locate(self._path, self._lines, keys)}: {message}")
+
+
+def locate(path: Path | None, lines: dict[tuple[str, ...], int], keys: tuple[str | int, ...]) -> str:
+    names = tuple(map(str, keys))
+    line = next((lines[names[:end]] for end in range(len(names), 0, -1) if names[:end] in lines), None)
+    place = f"{path or 'suite'}" + (f":{line}" if line else "")
+    return f"{place}: {'.'.join(names)}" if names else place
