@@ -1,0 +1,103 @@
+"""What a flip asks of the sums of a tree ensemble or a linear model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf, log
+
+import numpy as np
+
+from riskcheck.models import Decision, Opaque
+from riskcheck.models.decision import as_logits
+from riskcheck.models.structure import Link
+
+_WIDEST_SUM = 1e30
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A cut-off on a softmax: a condition on `side * logsumexp(side * scores[:terms])`, which grows with each score."""
+
+    terms: int
+    side: float  # 1 or -1
+    needed: float
+    enough: float
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """One way to flip, stated on `scores = weights @ sums`.
+
+    There is no flip this way unless every score reaches `needed`, and surely one if every score exceeds `enough`.
+    In between, rounding decides and only the model itself can tell. Either limit may be infinite.
+    """
+
+    weights: np.ndarray  # (conditions, sums)
+    needed: np.ndarray
+    enough: np.ndarray
+    curve: Curve | None = None  # must hold as well; ignoring it leaves `needed` sound, but not `enough`
+
+
+def ways_to_flip(link: Link, decision: Decision, wanted: np.ndarray, margin: float = 0.0) -> list[Conditions]:
+    """A row gets one of the `wanted` classes, a mask, exactly when it meets any one of these.
+
+    `margin` is the model's. Raises `Opaque` if the sums do not tell where the cut-off lies.
+    """
+    targets = np.flatnonzero(wanted).tolist()
+    if link.kind == "monotone":
+        return [_past_the_cut(link, decision, target, margin) for target in targets]
+    if link.kind == "ranks" and decision.cut_class is not None:
+        raise Opaque("its cut-off applies to probabilities that do not follow from its scores by a known rule")
+    return [_ahead_of_rivals(link, decision, target, wanted, margin) for target in targets]
+
+
+def _past_the_cut(link: Link, decision: Decision, target: int, margin: float) -> Conditions:
+    sign = 1.0 if target else -1.0
+
+    def reaches(score: float, lead: float) -> bool:
+        with np.errstate(all="ignore"):
+            scores = link.probabilities(np.array([[sign * score]]))
+            clear = not lead or decision.lead(as_logits(scores), np.arange(2) == target)[0] >= lead
+        return bool(clear and decision.predict(scores)[0] == target)
+
+    needed = _least(lambda score: reaches(score, 0.0))
+    enough = _least(lambda score: reaches(score, margin)) if margin else needed
+    return Conditions(np.array([[sign]]), np.array([needed - link.error]), np.array([enough + link.error]))
+
+
+def _least(holds: Callable[[float], bool]) -> float:
+    """The last number before a test turns true for good."""
+    low, high = -_WIDEST_SUM, _WIDEST_SUM
+    if holds(low) or not holds(high):
+        return -inf if holds(low) else inf
+    while high - low > 1e-18 and low < (middle := (low + high) / 2) < high:
+        low, high = (low, middle) if holds(middle) else (middle, high)
+    return low
+
+
+def _ahead_of_rivals(link: Link, decision: Decision, target: int, wanted: np.ndarray, margin: float) -> Conditions:
+    """The target need not beat another wanted class: if that one wins, the row flips all the same."""
+    unit, cut_class, curve = np.eye(len(wanted)), decision.cut_class, None
+    rivals = [] if target == cut_class else [rival for rival in np.flatnonzero(~wanted) if rival != cut_class]
+    lines = [(unit[target] - unit[rival], 0.0, 0.0) for rival in rivals]
+    if cut_class is not None and (target == cut_class or not wanted[cut_class]):
+        toward = 1.0 if target == cut_class else -1.0
+        if link.kind == "shares":
+            lines.append((toward * (unit[cut_class] - decision.cut), 0.0, 0.0))
+        else:
+            odds = toward * log(decision.cut / (1 - decision.cut))
+            curve = Curve(len(unit) - 1, -toward, odds - 2 * link.error, odds + 2 * link.error + margin)
+            lines = _around_the_curve(unit, cut_class, target, odds) + lines
+    weights, needed, enough = (np.array(column) for column in zip(*lines, strict=True))
+    error = link.error * np.abs(weights).sum(axis=1)
+    return Conditions(weights, needed - error, enough + error + margin, curve)
+
+
+def _around_the_curve(unit: np.ndarray, cut_class: int, target: int, odds: float) -> list[tuple]:
+    """The curve's terms, and what it implies for them in a straight line."""
+    others = [other for other in range(len(unit)) if other != cut_class]
+    crowd = log(len(others))
+    if target == cut_class:
+        terms = [unit[cut_class] - unit[other] for other in others]
+        return [(term, odds, -inf) for term in terms] + [(np.mean(terms, axis=0), odds + crowd, -inf)]
+    # In any such flip, one wanted class leads all the others, and that one's way covers it.
+    return [(unit[other] - unit[cut_class], odds - crowd if other == target else -inf, -inf) for other in others]
