@@ -1,0 +1,43 @@
+"""Carlini and Wagner's attack (2017): minimise perceptibility plus c times a hinge on the logits, searching for c."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from riskcheck.attacks.descent import Descent
+from riskcheck.attacks.landing import land, over_terrain
+from riskcheck.attacks.problem import Problem, Proposal
+from riskcheck.attacks.terrain import Terrain
+from riskcheck.plugins import Range
+
+LAST_STEP = 0.02  # as a share of the first
+
+
+def cw(
+    problem: Problem,
+    *,
+    confidence: Annotated[float, Field(ge=0, le=100)] = 0.0,
+    step: Annotated[float, Field(gt=0, le=100), Range(0.1, 2, log=True)] = 0.5,
+    rounds: Annotated[int, Field(ge=1, le=100)] = 5,
+    steps: Annotated[int, Field(ge=1, le=1_000_000)] = 20,
+) -> Proposal:
+    """`confidence` is the lead, in log-odds, that an edit must reach. Each of the `rounds` tries one c for each row."""
+
+    def walk(terrain: Terrain) -> np.ndarray:
+        descent = Descent(terrain, confidence)
+        # In the row's units, c = 1 just balances the norm on the boundary.
+        c, too_small, enough = np.full(len(terrain), 2.0), np.zeros(len(terrain)), np.full(len(terrain), np.inf)
+        count = terrain.allowance(steps)
+        for sizes in np.geomspace(step, step * LAST_STEP, rounds * count).reshape(rounds, count):
+            crossed = np.zeros(len(terrain), bool)
+            for size in sizes:
+                lead, gradient = descent.look()
+                crossed |= lead > 0
+                rate = size * descent.unit_rate
+                descent.move(gradient, rate * (lead <= 0), rate * descent.steepness / c)
+            too_small, enough = np.where(crossed, too_small, c), np.where(crossed, c, enough)
+            c = np.where(np.isinf(enough), 10 * c, (np.maximum(too_small, 1) + enough) / 2)
+        return descent.result
+
+    return over_terrain(problem, lambda terrain: land(terrain, walk, confidence), weighted=True)

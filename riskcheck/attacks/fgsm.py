@@ -1,0 +1,23 @@
+"""The fast gradient sign method (Goodfellow, Shlens and Szegedy, 2015): one step, the same for every feature."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from riskcheck.attacks.landing import over_terrain
+from riskcheck.attacks.problem import Problem, Proposal
+from riskcheck.attacks.terrain import Terrain
+from riskcheck.plugins import Range
+
+
+def fgsm(
+    problem: Problem, *, step: Annotated[float, Field(gt=0, le=1000), Range(0.002, 1, log=True)] = 0.1
+) -> Proposal:
+    """Moves each feature by `step` times its scale, whatever the suite's norm. The judge finds which rows flip."""
+
+    def attack(terrain: Terrain) -> np.ndarray:
+        _, gradient = terrain.slope(terrain.start)
+        return problem.space.project(terrain.problem.rows, terrain.point(terrain.clip(step * np.sign(gradient))))
+
+    return over_terrain(problem, attack, weighted=False)

@@ -1,0 +1,45 @@
+"""The Jacobian saliency map attack (Papernot et al., 2016): nudge the two most telling features until the row flips."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from riskcheck.attacks.landing import land, over_terrain
+from riskcheck.attacks.problem import Problem, Proposal
+from riskcheck.attacks.terrain import Terrain
+from riskcheck.plugins import Range
+
+
+def jsma(
+    problem: Problem,
+    *,
+    step: Annotated[float, Field(gt=0, le=1000), Range(0.005, 0.5, log=True)] = 0.1,
+    share: Annotated[float, Field(gt=0, le=1)] = 1.0,
+    steps: Annotated[int, Field(ge=1, le=1_000_000)] = 200,
+) -> Proposal:
+    """Each nudge is `step` times the feature's scale, up or down. At most `share` of the features change."""
+    most = max(int(share * sum(feature.changeable for feature in problem.space.features) + 1e-9), 1)
+
+    def walk(terrain: Terrain) -> np.ndarray:
+        ticks = terrain.ticks
+        strides = np.where(ticks, np.maximum(np.rint(step / np.where(ticks, ticks, 1)), 1) * ticks, step)
+        offsets, active = terrain.start, np.arange(len(terrain))
+        for _ in range(terrain.allowance(steps)):
+            here, each = offsets[active], np.arange(len(active))
+            lead, gradient = terrain.slope(here)
+            # A feature never turns back, or it could swing between two values for ever.
+            saliency = np.abs(terrain.unblocked(here, gradient)) * (gradient * here >= 0) * (lead <= 0)[:, None]
+            for _ in range(2):
+                saliency *= (here != 0) | (np.count_nonzero(here, axis=1) < most)[:, None]
+                chosen = each, saliency.argmax(axis=1)
+                here[chosen] += strides[chosen[1]] * np.sign(gradient[chosen]) * (saliency[chosen] > 0)
+                saliency[chosen] = 0
+            here = terrain.clip(here)
+            if not (going := (here != offsets[active]).any(axis=1)).any():
+                break
+            offsets[active] = here
+            terrain, active = terrain[going], active[going]
+        return offsets
+
+    return over_terrain(problem, lambda terrain: land(terrain, walk), weighted=False)

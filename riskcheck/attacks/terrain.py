@@ -1,0 +1,160 @@
+"""The smooth view of a problem in which the gradient attacks move.
+
+An edit is an array of offsets from the rows, one for each feature, in the attack's own units. Grids and
+constraints are ignored here; `riskcheck.attacks.landing` restores them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from riskcheck.attacks.problem import Problem
+
+if TYPE_CHECKING:
+    import torch
+
+MOST_LEVELS_TRIED = 32
+
+
+@dataclass(frozen=True)
+class Terrain:
+    """A category's offset runs from its own level to its most promising other one, and counts from halfway."""
+
+    problem: Problem
+    network: "torch.nn.Module"
+    importances: np.ndarray  # (features,): the offset of a move of 1
+    aim: np.ndarray  # (rows, classes): the classes to head for
+    low: np.ndarray  # (rows, features): the least and greatest offset allowed
+    high: np.ndarray
+    other_levels: np.ndarray  # (rows, categories)
+    level_gains: np.ndarray  # (rows, categories): what each of those adds to the lead
+
+    @staticmethod
+    def of(problem: Problem, network: "torch.nn.Module", weighted: bool) -> "Terrain":
+        """Offsets are moves or, if `weighted`, moves times importance."""
+        space, rows = problem.space, problem.rows
+        importances = np.where(space.importances > 0, space.importances, 1) if weighted else np.ones(rows.shape[1])
+        low, high = ((limit - rows) * (importances / space.scales) for limit in space.limits(rows))
+        free, none = low <= high, np.empty((len(rows), 0))
+        low, high = np.where(free, np.minimum(low, 0), 0), np.where(free, np.maximum(high, 0), 0)
+        terrain = Terrain(problem, network, importances, problem.wanted, low, high, none, none)
+        which = terrain.categories
+        low[:, which], high[:, which] = 0, importances[which] * free[:, which]
+        return terrain.toward(problem.wanted)
+
+    def toward(self, aim: np.ndarray) -> "Terrain":
+        aimed = replace(self, aim=aim)
+        if not self.categories:
+            return aimed
+        levels, gains = np.stack([aimed._best_level(index) for index in self.categories], axis=-1)
+        return replace(aimed, other_levels=levels, level_gains=gains)
+
+    def __len__(self) -> int:
+        return len(self.problem)
+
+    def __getitem__(self, which: np.ndarray) -> "Terrain":
+        by_row = ("problem", "aim", "low", "high", "other_levels", "level_gains")
+        return replace(self, **{name: getattr(self, name)[which] for name in by_row})
+
+    @cached_property
+    def categories(self) -> list[int]:
+        return [j for j, f in enumerate(self.problem.space.features) if f.kind == "category" and f.changeable]
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """The change in each encoded value for an offset of 1."""
+        return self.problem.space.scales / self.importances
+
+    @property
+    def ticks(self) -> np.ndarray:
+        """The offset between neighbouring values of each feature's grid; the mean one, if they are uneven."""
+        features = self.problem.space.features
+        return (
+            np.array([np.ptp(f.values) / max(len(f.values) - 1, 1) if f.values else f.step for f in features])
+            / self.units
+        )
+
+    @property
+    def start(self) -> np.ndarray:
+        return self.clip(np.zeros_like(self.low))
+
+    def allowance(self, steps: int) -> int:
+        return ceil(steps * self.problem.effort)
+
+    def clip(self, offsets: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(offsets, self.low), self.high)
+
+    def unblocked(self, offsets: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The gradient, without the features that it pushes against a limit."""
+        return gradient * np.where(gradient > 0, offsets < self.high, offsets > self.low)
+
+    def point(self, offsets: np.ndarray) -> np.ndarray:
+        """The encoded rows at these offsets, with derived features not yet following."""
+        point = self.problem.rows + offsets * self.units
+        if which := self.categories:
+            switched = offsets[..., which] > self.importances[which] / 2
+            point[..., which] = np.where(switched, self.other_levels, self.problem.rows[:, which])
+        return point
+
+    def offsets(self, rows: np.ndarray) -> np.ndarray:
+        """The inverse of `point`."""
+        signs = np.sign(np.nan_to_num(rows - self.problem.rows))
+        signs[:, self.categories] = 1
+        return signs * self.problem.space.moves(self.problem.rows, rows) * self.importances
+
+    def slope(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's lead beyond the model's margin, so that it is positive for a flip, and its gradient."""
+        import torch
+
+        space = self.problem.space
+        point = space.derive(self.problem.rows, self.point(offsets))
+        with torch.enable_grad():
+            given = torch.from_numpy(point).requires_grad_()
+            leads = self._leads(given)
+            gradient = torch.autograd.grad(leads, given, torch.ones_like(leads))[0].numpy()
+        lead = leads.detach().cpu().numpy() - 2.0 * self.problem.victim.model.margin
+        for index, formula in reversed(space.formulas.items()):
+            for source in formula.inputs:
+                if space.features[source].kind != "category":
+                    nudge = 1e-6 * space.scales[source] * (np.arange(len(space.features)) == source)
+                    with np.errstate(invalid="ignore"):
+                        rate = (formula.evaluate(point + nudge) - formula.evaluate(point)) / nudge[source]
+                        gradient[:, source] += _finite(gradient[:, index] * rate)
+        gradient = _finite(gradient) * self.units
+        if which := self.categories:
+            way = offsets[:, which] / self.importances[which]
+            lead = lead + ((way - (way > 0.5)) * self.level_gains).sum(axis=1)
+            gradient[:, which] = self.level_gains / self.importances[which]
+        return _finite(lead).astype(float), gradient
+
+    def _leads(self, point: Any) -> Any:
+        import torch
+
+        logits = self.network(point.to(self._device).float())
+        return self.problem.victim.decision.lead(logits, torch.as_tensor(self.aim, device=logits.device), torch)
+
+    @cached_property
+    def _device(self) -> Any:
+        return next((tensor.device for tensor in self.network.parameters()), "cpu")
+
+    def _best_level(self, index: int) -> np.ndarray:
+        """For each row, the level of a category that adds most to its lead, and how much."""
+        import torch
+
+        rows, space = self.problem.rows, self.problem.space
+        seen = self.problem.victim.reference[:, index]
+        counts = np.bincount(seen[~np.isnan(seen)].astype(int), minlength=len(space.features[index].levels))
+        levels = np.argsort(-counts, kind="stable")[:MOST_LEVELS_TRIED]
+        chosen = np.arange(rows.shape[1]) == index
+        edits = (space.derive(rows, np.where(chosen, level, rows)) for level in (rows, *levels))
+        with torch.no_grad():
+            leads = np.array([self._leads(torch.from_numpy(edit)).cpu().numpy() for edit in edits])
+        gains = _finite(leads[1:] - leads[0])
+        return np.stack([levels[gains.argmax(axis=0)], gains.max(axis=0)])
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, 0)
