@@ -27,4 +27,13 @@ class Network(Model):
         )
 
     def network(self, space: Space, known: np.ndarray) -> torch.nn.Module:
-        return self.module
+        return Cast(self.module)
+
+
+class Cast(torch.nn.Module):
+    def __init__(self, module: torch.nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return self.module(rows.float())

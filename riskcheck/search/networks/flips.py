@@ -1,0 +1,157 @@
+"""The search for a network's least perceptible flips: many relaxed descents, then legal values for the best."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from riskcheck.attacks import Problem, Proposal
+from riskcheck.search.networks.descent import HOPELESS, Landscape, Pool
+from riskcheck.search.networks.discrete import branches, neighbours
+from riskcheck.space import TOLERANCE
+
+CELLS_A_PART = 20_000  # rows × features searched together
+
+# Successive halving: how many candidates a row keeps, and the rates of the steps that they then take.
+HEATS = ((16, (4, 1, 0.5, 0)), (5, (0.5, 0.4, 0.3, 0.2, 0.1, 0)), (2, (*np.geomspace(0.4, 0.02, 14), 0)))
+SETTLING = (2, 0.5, 0.2, 0)  # after a discrete choice
+OVERSHOOTS = (0, 0, *(1e-5 * 3.0 ** np.arange(12)))
+BEAM = 4
+DEEPEST_DIVE = 24
+LONGEST_WALK = 12
+
+Check = Callable[[np.ndarray, np.ndarray], np.ndarray]  # edits and their wanted classes, to whether they flip
+
+
+def find_flips(problem: Problem, network: torch.nn.Module) -> np.ndarray:
+    """A legal edit of each row that flips `network`, or the row itself. The model itself is not consulted."""
+    return search_flips(problem, network).rows
+
+
+def search_flips(problem: Problem, network: torch.nn.Module, check: Check | None = None) -> Proposal:
+    """`check` replaces the network as the test of a flip."""
+    size = CELLS_A_PART // (problem.rows.shape[1] * (1 + len(problem.space.constraints)))
+    return problem.map(lambda part: _Search(part, network, check).run(), int(np.clip(size, 8, 256)))
+
+
+class _Search:
+    def __init__(self, problem: Problem, network: torch.nn.Module, check: Check | None) -> None:
+        self.problem, self.check, self.random = problem, check, problem.random()
+        self.land = Landscape(problem, network)
+        self.rows, self.costs = problem.rows.copy(), np.full(len(problem), np.inf)
+        self.seen: set[bytes] = set()
+
+    def run(self) -> Proposal:
+        problem = self.problem
+        rounds = 2 * max(round(problem.effort), 1)
+        self.dive(self.land.descend(self.land.at(problem.rows), (4, 4, 4, 2, 1, 0.5, 0.2, 0, 0)))
+        for turn in range(rounds):
+            if turn == rounds // 2:
+                early = self.within_budget()
+            pool = self.starts(self.scaled(HEATS[0][0]), around_best=turn % 2 == 1)
+            for count, rates in HEATS:
+                pool = self.land.descend(pool.best(self.scaled(count)), rates)
+                pool = replace(pool, wanted=problem.wanted[pool.owners])
+            self.dive(pool)
+            self.walk()
+        return Proposal(self.rows, late=self.within_budget() & ~early)
+
+    def scaled(self, count: int) -> int:
+        return max(round(count * min(self.problem.effort, 1)), 1)
+
+    def within_budget(self) -> np.ndarray:
+        return self.costs <= self.problem.budget + TOLERANCE
+
+    def open_rows(self) -> np.ndarray:
+        return np.flatnonzero(~(self.within_budget() & self.problem.budget_only))
+
+    def promising(self, pool: Pool) -> Pool:
+        return pool[(pool.ranks < self.costs[pool.owners]) & np.isin(pool.owners, self.open_rows())]
+
+    def starts(self, count: int, around_best: bool) -> Pool:
+        """Random points about as far from each row as its best flip, each heading for one wanted class."""
+        problem, land = self.problem, self.land
+        owners = np.repeat(self.open_rows(), count)
+        pool = land.at(self.rows[owners], owners)
+        low, high = land.low[owners], land.high[owners]
+        directions = self.random.standard_normal(low.shape) * (low < high)
+        directions = np.where(low == 0, np.abs(directions), np.where(high == 0, -np.abs(directions), directions))
+        directions /= np.maximum(np.linalg.norm(directions, problem.space.norm, axis=1, keepdims=True), 1e-300)
+        widest = np.linalg.norm(np.minimum(high - low, problem.space.importances), problem.space.norm, axis=1)
+        radii = np.where(np.isinf(self.costs[owners]), widest, self.costs[owners])
+        best = np.nan_to_num(pool.points - problem.rows[owners]) * problem.space.weights
+        share = self.random.random((len(owners), 1))
+        edits = directions * radii[:, None] * (share if around_best else 1 + share) + around_best * best
+        chances = self.random.random(pool.wanted.shape) * pool.wanted
+        pool = replace(pool, wanted=chances == chances.max(axis=1, keepdims=True))
+        return land.moved(pool, np.clip(edits, low, high))
+
+    def dive(self, pool: Pool) -> None:
+        """Gives the coarse features legal values one by one, keeping a beam of the choices that lose least."""
+        pool = pool[pool.ranks < 1.02 * self.costs[pool.owners]]
+        for depth in range(DEEPEST_DIVE):
+            settled, children = branches(self.land, pool, hurry=depth >= DEEPEST_DIVE // 2)
+            self.finish(settled)
+            pool = self.promising(self.land.descend(children, SETTLING)).best(self.scaled(BEAM))
+            if not len(pool):
+                break
+        self.finish(pool)
+
+    def finish(self, pool: Pool) -> None:
+        """Rounds the fine features, aiming ever further past the boundary until the rounded edit flips."""
+        problem, land = self.problem, self.land
+        if not len(pool):
+            return
+        for overshoot in OVERSHOOTS:
+            pool = land.descend(pool, [0], overshoot)
+            old = problem.rows[pool.owners]
+            pool = pool[~self.offer(replace(pool, points=problem.space.project(old, pool.points)))]
+            pool = pool[problem.space.perceptibility(problem.rows[pool.owners], pool.points) < self.costs[pool.owners]]
+            if not len(pool := pool[pool.ranks < HOPELESS]):
+                break
+        land.confine(self.costs)
+
+    def offer(self, pool: Pool) -> np.ndarray:
+        """Keeps the legal edits that flip and are the best yet. Returns which flip."""
+        problem = self.problem
+        if self.check:
+            flips = self.check(pool.points, problem.wanted[pool.owners])
+        else:
+            flips = self.land.leads(pool) >= max(problem.victim.model.margin, 1e-12)
+        costs = problem.space.perceptibility(problem.rows[pool.owners], pool.points)
+        winners = replace(pool, ranks=costs)[flips & (costs < self.costs[pool.owners])].best(1)
+        self.rows[winners.owners], self.costs[winners.owners] = winners.points, winners.ranks
+        return flips
+
+    def walk(self) -> None:
+        """A beam search over single discrete moves: another category, a gap, a coarse step."""
+        problem, land = self.problem, self.land
+        owners = self.open_rows()
+        owners = np.concatenate([owners, owners[np.isfinite(self.costs[owners])]])
+        first = np.arange(len(owners)) < len(self.open_rows())
+        beam = land.at(np.where(first[:, None], self.rows[owners], problem.rows[owners]), owners)
+        patience = np.full(len(problem), 3)
+        for _ in range(self.scaled(LONGEST_WALK)):
+            before = self.costs.copy()
+            pool = neighbours(land, beam, self.costs, self.random)
+            if not len(pool := self.unseen(land.descend(pool, [0]).best(8 * BEAM), 2 * BEAM)):
+                break
+            pool = land.descend(pool, SETTLING)
+            self.dive(self.promising(pool).best(BEAM))
+            patience = np.where((self.costs < before * 0.999) | np.isinf(self.costs), 3, patience - 1)
+            beam = pool[(patience[pool.owners] > 0) & np.isin(pool.owners, self.open_rows())].best(BEAM)
+            improved = np.intersect1d(np.flatnonzero(self.costs < before * 0.999), self.open_rows())
+            beam += land.at(self.rows[improved], improved)
+
+    def unseen(self, pool: Pool, count: int) -> Pool:
+        """Each row's first `count` candidates whose discrete choices the walk has not made before."""
+        states = np.column_stack([pool.owners, np.where(pool.pinned, pool.points, np.inf)])
+        states[:, [1 + index for index in self.problem.space.formulas]] = 0
+        taken, kept = np.zeros(len(self.problem), int), []
+        for index, (owner, state) in enumerate(zip(pool.owners, states, strict=True)):
+            if taken[owner] < count and (key := state.tobytes()) not in self.seen:
+                self.seen.add(key)
+                taken[owner] += 1
+                kept.append(index)
+        return pool[np.array(kept, int)]
