@@ -1,0 +1,105 @@
+"""Ways to make and resize edits, measured in perceptibility. Edits have the shape (rows, edits, features)."""
+
+import numpy as np
+
+from riskcheck.space import TOLERANCE, Space
+
+COARSE = 0.1  # a feature whose least move is this share of an edit is kept or dropped whole, not rescaled
+
+
+class Moves:
+    def __init__(self, space: Space, rows: np.ndarray, random: np.random.Generator) -> None:
+        self.space, self.random = space, random
+        self.old = old = rows[:, None]
+        self.low, self.high = space.limits(old)
+        self.is_category = np.array([feature.kind == "category" for feature in space.features])
+        self.may_blank = np.array([feature.optional and feature.changeable for feature in space.features])
+        self.weights = np.where(space.weights > 0, space.weights, 1.0)
+        self.has_room = self.low <= self.high
+
+        above, below = self._on_grid(np.nextafter(old, np.inf)), self._on_grid(np.nextafter(old, -np.inf))
+        self.above = np.where(self.has_room & (self.high > old), np.fmax(above, self.low), np.inf)
+        self.below = np.where(self.has_room & (self.low < old), np.fmin(below, self.high), -np.inf)
+        nearest = np.fmin(self.above - old, old - self.below) * self.weights
+        nearest = np.where(self.is_category & np.isfinite(nearest), space.importances, nearest)
+        # The size of each feature's smallest legal change; inf if it has none.
+        self.least = np.fmin(nearest, np.where(self.may_blank, space.importances, np.inf))
+        ends = [np.where(self.has_room, end, old) for end in (self.low, self.high)]
+        most = np.maximum(*map(self.sizes, ends))
+        self.farthest = self.total(np.maximum(most, self.may_blank * space.importances))[:, 0]
+
+    def sizes(self, edits: np.ndarray) -> np.ndarray:
+        return self.space.moves(self.old, edits) * self.space.importances
+
+    def total(self, sizes: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(sizes, self.space.norm, axis=-1)
+
+    def jumps(self, edits: np.ndarray) -> np.ndarray:
+        """Where there is nothing between the row's value and the edit's."""
+        return self.is_category | np.isnan(edits) | np.isnan(self.old)
+
+    def scaled(self, edits: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """Each change times its factor, not yet snapped. A jump is kept unless its factor is 0."""
+        between = self.old + factors * (edits - self.old)
+        return np.where(factors == 0, self.old, np.where(self.jumps(edits) | (factors == 1), edits, between))
+
+    def fresh(self, sizes: np.ndarray, radius: np.ndarray) -> np.ndarray:
+        """Values about `sizes` away, either way, not yet snapped. Only moves within `radius` are made."""
+        old, reach = self.old, radius + TOLERANCE
+        may_rise, may_fall = (self.above - old) * self.weights <= reach, (old - self.below) * self.weights <= reach
+        rises = may_rise & (~may_fall | (self.random.random(sizes.shape) < 0.5))
+        steps = sizes / self.weights
+        values = np.where(rises, np.maximum(old + steps, self.above), np.minimum(old - steps, self.below))
+        values = np.where(may_rise | may_fall, values, old)
+        affordable = self.space.importances <= reach
+        if (anywhere := (self.is_category | np.isnan(old)) & self.has_room).any():
+            low, high = np.where(anywhere, self.low, 0), np.where(anywhere, self.high, 0)
+            drawn = low + self.random.random(sizes.shape) * (high - low + self.is_category) - self.is_category / 2
+            values = np.where(anywhere, np.where(affordable, drawn, old), values)
+        if self.may_blank.any():
+            values = np.where(self.may_blank & affordable & (self.random.random(sizes.shape) < 1 / 3), np.nan, values)
+        return values
+
+    def snap(self, edits: np.ndarray) -> np.ndarray:
+        return self.space.snap(self.old, edits)
+
+    def fit(self, edits: np.ndarray, radius: np.ndarray) -> np.ndarray:
+        """Snapped edits in the same directions, as near `radius` in size as may be and no larger.
+
+        Coarse changes are kept, in random order, while they fit. The fine ones share what is left.
+        """
+        edits, norm = self.snap(edits), self.space.norm
+        sizes, left = self.sizes(edits), radius
+        coarse = (sizes > 0) & (self.jumps(edits) | (self.least > COARSE * radius))
+        kept = coarse & (sizes <= radius + TOLERANCE)
+        if np.isfinite(norm) and kept.any():
+            order = self.random.permutation(edits.shape[-1])
+            kept[..., order] &= ((kept * sizes)[..., order] ** norm).cumsum(axis=-1) <= (radius + TOLERANCE) ** norm
+            left = np.maximum(radius**norm - ((kept * sizes) ** norm).sum(axis=-1, keepdims=True), 0) ** (1 / norm)
+        stretch = left / np.maximum(self.total(~coarse * sizes)[..., None], 1e-100)
+        wanted = self.scaled(edits, np.where(coarse, kept, stretch))
+        nudged = wanted + 1e-12 * np.nan_to_num(wanted - self.old)  # rounding error must not lose a whole step
+        return self.snap(np.where(coarse, wanted, self._on_grid(nudged, outward=False)))
+
+    def scatter(self, radius: np.ndarray, share: np.ndarray | float = 1.0) -> np.ndarray:
+        """A random edit of each size in `radius`, to about that `share` of the features that can move so little."""
+        shape = np.broadcast_shapes(self.old.shape, radius.shape)
+        movable = self.least <= radius + TOLERANCE
+        lots = np.where(movable, self.random.random(shape), np.inf)
+        chosen = movable & (lots <= np.maximum(share, lots.min(axis=-1, keepdims=True)))
+        # These two laws make directions uniform on the spheres of L1 and L2. For L∞, corners are the extremes.
+        draw = {1: self.random.standard_exponential, 2: self.random.standard_normal}.get(int(min(self.space.norm, 3)))
+        sizes = chosen * (np.abs(draw(shape)) if draw else 1.0)
+        sizes *= radius / np.maximum(self.total(sizes)[..., None], 1e-100)
+        return self.fit(np.where(chosen, self.fresh(sizes, radius), self.old), radius)
+
+    def _on_grid(self, values: np.ndarray, outward: bool = True) -> np.ndarray:
+        """The next values of the grids away from the row's own, or else toward them."""
+        upward = (values > self.old) == outward
+        found = values.copy()
+        for index in np.flatnonzero(self.has_room.any(axis=(0, 1))):
+            feature, column = self.space.features[index], values[..., index]
+            found[..., index] = np.where(upward[..., index], feature.at_least(column), feature.at_most(column))
+        if not outward:  # an own value off the grid must not be overshot
+            found = np.where((found > self.old) == (values > self.old), found, self.old)
+        return np.where(np.isnan(values) | np.isnan(self.old) | (values == self.old), values, found)
