@@ -24,8 +24,8 @@ def load_model(source: Any, spec: ModelSpec, folder: Path, columns: list[str], t
         import xgboost
 
         source = xgboost.Booster(model_file=folder / source)
-    if type(source).__name__ == "Booster":
-        return Booster(source, source.feature_name() if hasattr(source, "feature_name") else source.feature_names)
+    if type(source).__module__.startswith(("xgboost", "lightgbm")):
+        return Booster(source, spec.inputs or columns)
     if hasattr(source, "forward"):
         from riskcheck.models.networks.module import from_module
 
@@ -34,14 +34,30 @@ def load_model(source: Any, spec: ModelSpec, folder: Path, columns: list[str], t
 
 
 class Booster(Model):
-    def __init__(self, booster: Any, inputs: list[str]) -> None:
-        super().__init__(kind="booster", inputs=inputs, margin=0.0)
-        self.predict = getattr(booster, "inplace_predict", booster.predict)
+    def __init__(self, booster: Any, columns: list[str]) -> None:
+        from riskcheck.models.libraries.lightgbm import LightGBM
+        from riskcheck.models.libraries.xgboost import XGBoost
+
+        self.head = (XGBoost if type(booster).__module__.startswith("xgboost") else LightGBM)(booster)
+        inputs = self.head.names(columns) or columns
+        super().__init__(kind=self.head.kind, inputs=inputs, margin=0.0, levels=self.head.categories(inputs, None))
+
+    def feed(self, rows: np.ndarray, space: Any) -> Any:
+        frame = space.decode(rows, self.inputs)
+        return frame.assign(
+            **{n: pd.Categorical(frame[n], v) for n, v in self.head.categories(self.inputs, space).items()}
+        )
 
     def scores(self, rows: np.ndarray, space: Any) -> np.ndarray:
-        types = {f.name: pd.CategoricalDtype(list(f.levels)) for f in space.features if f.levels}
-        last = self.predict(space.decode(rows, self.inputs).astype(types)).astype(float)
-        return np.column_stack([1 - last, last])
+        return self.head.predict_proba(self.feed(rows, space))
+
+    def structure(self, space: Any, known: np.ndarray) -> Any:
+        from riskcheck.models.reading.parity import check
+        from riskcheck.models.reading.wiring import Wiring
+
+        structure = self.head.structure(Wiring.of(lambda rows: self.feed(rows, space), space, known))
+        check(structure, lambda rows: self.scores(rows, space), space, known)
+        return structure
 
 
 class Function(Model):

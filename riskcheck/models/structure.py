@@ -42,6 +42,24 @@ class Ensemble:
     missing_left: np.ndarray  # bool
     values: np.ndarray  # float64 (nodes, sums): what a leaf adds
 
+    def sums(self, rows: np.ndarray) -> np.ndarray:
+        cells = np.column_stack(
+            [np.searchsorted(edges, rows[:, j], side="right") for j, edges in enumerate(self.edges)]
+        )
+        members, blank = np.append(self.members, False), np.isnan(rows)
+        nodes = np.tile(self.roots, len(rows))
+        walking = np.arange(len(nodes))
+        while len(walking := walking[self.feature[nodes[walking]] >= 0]):
+            node = nodes[walking]
+            at, subset = (walking // len(self.roots), self.feature[node]), self.subset[node]
+            left = np.where(
+                subset < 0, cells[at] < self.cut[node], members[np.where(subset < 0, -1, subset + cells[at])]
+            )
+            nodes[walking] = np.where(
+                np.where(blank[at], self.missing_left[node], left), self.left[node], self.right[node]
+            )
+        return self.base + self.values[nodes].reshape(len(rows), len(self.roots), -1).sum(axis=1)
+
 
 @dataclass(frozen=True)
 class Term:
@@ -59,3 +77,6 @@ class Additive:
     terms: list[Term]
     base: np.ndarray  # (sums,)
     link: Link
+
+    def sums(self, rows: np.ndarray) -> np.ndarray:
+        return self.base + sum(term.function(values) for term, values in zip(self.terms, rows.T, strict=True))
