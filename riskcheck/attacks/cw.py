@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from riskcheck.attacks.descent import Descent
-from riskcheck.attacks.landing import land, over_terrain
+from riskcheck.attacks.landing import land
 from riskcheck.attacks.problem import Problem, Proposal
-from riskcheck.attacks.terrain import Terrain
+from riskcheck.attacks.terrain import Terrain, over_terrain
 from riskcheck.plugins import Range
 
 LAST_STEP = 0.02  # as a share of the first

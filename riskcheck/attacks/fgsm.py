@@ -5,9 +5,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from riskcheck.attacks.landing import over_terrain
 from riskcheck.attacks.problem import Problem, Proposal
-from riskcheck.attacks.terrain import Terrain
+from riskcheck.attacks.terrain import Terrain, over_terrain
 from riskcheck.plugins import Range
 
 
@@ -18,6 +17,6 @@ def fgsm(
 
     def attack(terrain: Terrain) -> np.ndarray:
         _, gradient = terrain.slope(terrain.start)
-        return problem.space.project(terrain.problem.rows, terrain.point(terrain.clip(step * np.sign(gradient))))
+        return terrain.legal(step * np.sign(gradient))
 
     return over_terrain(problem, attack, weighted=False)

@@ -1,4 +1,7 @@
-"""From a walk on the smooth terrain to legal edits that flip the real model."""
+"""From a walk on the smooth terrain to legal edits that flip the real model.
+
+Where no flip is found, the result is the row itself.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -6,64 +9,35 @@ from dataclasses import replace
 import numpy as np
 
 from riskcheck.attacks.norms import length
-from riskcheck.attacks.problem import Problem, Proposal
+from riskcheck.attacks.problem import Problem
 from riskcheck.attacks.terrain import Terrain
-from riskcheck.models import Opaque
+from riskcheck.space.space import changed
 
-ROWS_A_BATCH = 1024
 MOST_AIMS = 3
-STRETCHES = np.array([1.002, 1.02, 1.1, 1.3, 1.7, 2.5, 4, 8, 16, 64])
 COARSE = 0.05  # a grid step, or a loss to rounding, that is this share of the whole edit
+LONGER = np.array([1.002, 1.02, 1.1, 1.3, 1.7, 2.5, 4, 8, 16, 64])
+SHORTER = np.geomspace(1 / 256, 1, 25)
+CAUTIONS = (0, 1, 4)  # how far past a surrogate's boundary to walk, in log-odds, while the real model holds out
 
 Walk = Callable[[Terrain], np.ndarray]
 
 
-def over_terrain(problem: Problem, attack: Callable[[Terrain], np.ndarray], *, weighted: bool) -> Proposal:
-    """Runs an attack that returns encoded rows, in batches, on the model's gradients or else a surrogate's."""
-    from riskcheck.models.surrogate import differentiable
-
-    network = differentiable(problem.victim)
-
-    def batch(part: Problem) -> Proposal:
-        return Proposal(attack(Terrain.of(part, network, weighted)))
-
-    return problem.map(batch, ROWS_A_BATCH)
-
-
 def land(terrain: Terrain, walk: Walk, clearance: float = 0.0) -> np.ndarray:
-    """The shortest legal flip that `walk` leads to, with a lead of at least `clearance`; else the row itself."""
-    best, costs = terrain.problem.rows.copy(), np.full(len(terrain), np.inf)
-
-    def attempt(which: np.ndarray, ground: Terrain) -> tuple[np.ndarray, np.ndarray]:
-        offsets = walk(ground)
-        rows, found = _along(ground, offsets, clearance)
-        cost = np.where(found, length(ground.offsets(rows), ground.problem.space.norm), np.inf)
-        better = cost < costs[which]
-        best[which[better]], costs[which[better]] = rows[better], cost[better]
-        return offsets, rows
-
-    everyone, space = np.arange(len(terrain)), terrain.problem.space
-    for ground in _aims(terrain):
-        offsets, rows = attempt(everyone, ground)
-        if space.constraints or not all(f.continuous for f in space.features if f.changeable):
-            # Rounding spoils an optimum. Hold the coarse features where they fell, and walk the fine ones again.
-            rounded = ground.offsets(space.project(ground.problem.rows, ground.point(offsets)))
-            landed = ground.offsets(rows)
-            share = COARSE * length(offsets, space.norm)[:, None]
-            spoilt = np.abs(rounded - offsets) > share
-            held = spoilt | (ground.ticks > share)
-            again = spoilt.any(axis=1) & ~(held | (ground.low == ground.high)).all(axis=1)
-            for anchor, wanted in ((rounded, again), (landed, again & (held & (landed != rounded)).any(axis=1))):
-                if wanted.any():
-                    low, high = np.where(held, anchor, ground.low), np.where(held, anchor, ground.high)
-                    attempt(everyone[wanted], replace(ground, low=low, high=high)[wanted])
+    """The shortest legal flip that `walk` leads to, with a lead of at least `clearance`."""
+    rows = best = terrain.problem.rows
+    for aimed in _aims(terrain):
+        ground, flips = aimed if aimed.native else _calibrated(aimed), rows.copy()
+        for caution in (0,) if ground.native else CAUTIONS:
+            if (pending := ~changed(rows, flips).any(axis=1)).any():
+                flips[pending] = _on_grid(replace(ground, bias=ground.bias - caution)[pending], walk, clearance)
+        best = _shorter(terrain, best, flips)
     return best
 
 
 def _aims(terrain: Terrain) -> Iterator[Terrain]:
     """The terrain toward each of the likeliest wanted classes, since the likeliest need not be the nearest."""
     problem = terrain.problem
-    if (count := problem.wanted.sum(axis=1).min()) == 1:
+    if (count := problem.wanted.sum(axis=1).max()) == 1:
         yield terrain
         return
     ranked = np.argsort(np.where(problem.wanted, -problem.victim.scores(problem.rows), np.inf), axis=1, kind="stable")
@@ -71,48 +45,73 @@ def _aims(terrain: Terrain) -> Iterator[Terrain]:
         yield terrain.toward(np.arange(ranked.shape[1]) == aimed[:, None])
 
 
-def _along(terrain: Terrain, offsets: np.ndarray, clearance: float) -> tuple[np.ndarray, np.ndarray]:
-    """The first legal flip on the line through each edit, in at most four batches of queries, and where there is one.
+def _calibrated(terrain: Terrain) -> Terrain:
+    """Shifts a surrogate to agree with the model at each row. It might else take the row for flipped already."""
+    victim = terrain.problem.victim
+    own, _ = terrain.slope(terrain.start)
+    real = victim.lead(victim.scores(terrain.problem.rows), terrain.aim)
+    graded = real > -10  # a bare label or a unanimous vote says nothing of distance
+    return replace(terrain, bias=terrain.bias + np.minimum(np.where(graded, real, own), -0.05) - own)
+
+
+def _on_grid(terrain: Terrain, walk: Walk, clearance: float) -> np.ndarray:
+    """Where rounding spoils a walk, the coarse features are held where they fell and the fine ones walk again."""
+    space, offsets = terrain.problem.space, walk(terrain)
+    best = _along(terrain, offsets, clearance)
+    if not (space.constraints or terrain.ticks.any()):
+        return best
+    rounded, landed = terrain.offsets(terrain.legal(offsets)), terrain.offsets(best)
+    share = COARSE * length(offsets, space.norm)[:, None]
+    spoilt = np.abs(rounded - offsets) > share
+    held = spoilt | (terrain.ticks > share)
+    again = spoilt.any(axis=1) & (~held & (terrain.low < terrain.high)).any(axis=1)
+    for anchor, which in (rounded, again), (landed, again & (held & (landed != rounded)).any(axis=1)):
+        if which.any():
+            low, high = np.where(held, anchor, terrain.low), np.where(held, anchor, terrain.high)
+            part = replace(terrain, low=low, high=high)[which]
+            best[which] = _shorter(part, best[which], _along(part, walk(part), clearance))
+    return best
+
+
+def _along(terrain: Terrain, offsets: np.ndarray, clearance: float) -> np.ndarray:
+    """The first legal flip on the line through each edit, in at most four batches of queries.
 
     An edit is stretched if rounding or the real model undid it, and drawn in if it was found on a surrogate.
     """
-    space = terrain.problem.space
-    rows, flips_at = terrain.problem.rows.copy(), np.full(len(terrain), np.inf)
-    fails_at = np.full(len(terrain), 1.0 if _is_native(terrain) else 0.0)
+    rows = terrain.problem.rows.copy()
+    fails_at, flips_at = np.full(len(rows), 1.0 if terrain.native else 0.0), np.full(len(rows), np.inf)
 
     def scan(chosen: np.ndarray, stretches: np.ndarray) -> None:
-        if not len(which := np.flatnonzero(chosen)):
+        if not len(which := np.flatnonzero(chosen & offsets.any(axis=1))):
             return
         part, each = terrain[which], np.arange(len(which))
         stretches = np.broadcast_to(stretches, (len(stretches), len(terrain)))[:, which]
-        edits = space.project(part.problem.rows, part.point(part.clip(stretches[..., None] * offsets[which])))
-        flips = confirmed(part.problem, edits, clearance)
+        edits = part.legal(stretches[..., None] * offsets[which])
+        flips = _confirmed(part.problem, edits, clearance)
         first, found = flips.argmax(axis=0), flips.any(axis=0)
         rows[which[found]], flips_at[which[found]] = edits[first, each][found], stretches[first, each][found]
-        fails_at[which] = np.where(found & (first == 0), fails_at[which], stretches[first - 1, each])
+        fails_at[which] = np.where(flips[0], fails_at[which], stretches[first - 1, each])
 
-    moved = offsets.any(axis=1)
-    scan(moved, np.ones((1, 1)))
-    scan(moved & np.isinf(flips_at), STRETCHES[:, None])
+    scan(np.isinf(flips_at), np.ones((1, 1)) if terrain.native else SHORTER[:, None])
+    scan(np.isinf(flips_at), LONGER[:, None])
     for _ in range(2):
         gaps = np.where(np.isinf(flips_at), 0, flips_at - fails_at)
-        scan(gaps > 0.005, fails_at + gaps * np.arange(1, 8)[:, None] / 8)
-    return rows, np.isfinite(flips_at)
+        scan(gaps > 0.005 * fails_at, fails_at + gaps * np.arange(1, 8)[:, None] / 8)
+    return rows
 
 
-def confirmed(problem: Problem, edits: np.ndarray, clearance: float = 0.0) -> np.ndarray:
-    """Whether the real model flips on each edit. Any axes before the rows' hold alternatives."""
+def _confirmed(problem: Problem, edits: np.ndarray, clearance: float) -> np.ndarray:
+    """Whether the real model flips, for edits of shape (alternatives, rows, features)."""
     victim, rows = problem.victim, edits.reshape(-1, edits.shape[-1])
-    wanted = np.tile(problem.wanted, (len(rows) // len(problem), 1))
-    scores = victim.scores(rows)
+    wanted, scores = np.tile(problem.wanted, (len(edits), 1)), victim.scores(rows)
     flips = victim.flips(rows, wanted, scores)
     if clearance:
         flips &= victim.lead(scores, wanted) >= clearance
     return flips.reshape(edits.shape[:-1])
 
 
-def _is_native(terrain: Terrain) -> bool:
-    try:
-        return terrain.network is terrain.problem.victim.network()
-    except Opaque:
-        return False
+def _shorter(terrain: Terrain, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    if not changed(terrain.problem.rows, first).any():
+        return second
+    old, new = (length(terrain.offsets(rows), terrain.problem.space.norm) for rows in (first, second))
+    return np.where(((old == 0) | ((new > 0) & (new < old)))[:, None], second, first)

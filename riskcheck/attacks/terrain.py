@@ -4,6 +4,7 @@ An edit is an array of offsets from the rows, one for each feature, in the attac
 constraints are ignored here; `riskcheck.attacks.landing` restores them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
@@ -11,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riskcheck.attacks.problem import Problem
+from riskcheck.attacks.problem import Problem, Proposal
 
 if TYPE_CHECKING:
     import torch
 
+ROWS_A_BATCH = 1024
 MOST_LEVELS_TRIED = 32
 
 
@@ -25,22 +27,25 @@ class Terrain:
 
     problem: Problem
     network: "torch.nn.Module"
+    native: bool  # the network is the model itself, and not a surrogate
     importances: np.ndarray  # (features,): the offset of a move of 1
     aim: np.ndarray  # (rows, classes): the classes to head for
+    bias: np.ndarray  # (rows,): added to the network's lead
     low: np.ndarray  # (rows, features): the least and greatest offset allowed
     high: np.ndarray
     other_levels: np.ndarray  # (rows, categories)
     level_gains: np.ndarray  # (rows, categories): what each of those adds to the lead
 
     @staticmethod
-    def of(problem: Problem, network: "torch.nn.Module", weighted: bool) -> "Terrain":
+    def of(problem: Problem, network: "torch.nn.Module", native: bool, weighted: bool) -> "Terrain":
         """Offsets are moves or, if `weighted`, moves times importance."""
         space, rows = problem.space, problem.rows
         importances = np.where(space.importances > 0, space.importances, 1) if weighted else np.ones(rows.shape[1])
         low, high = ((limit - rows) * (importances / space.scales) for limit in space.limits(rows))
         free, none = low <= high, np.empty((len(rows), 0))
         low, high = np.where(free, np.minimum(low, 0), 0), np.where(free, np.maximum(high, 0), 0)
-        terrain = Terrain(problem, network, importances, problem.wanted, low, high, none, none)
+        bias = np.full(len(rows), -2.0 * problem.victim.model.margin)
+        terrain = Terrain(problem, network, native, importances, problem.wanted, bias, low, high, none, none)
         which = terrain.categories
         low[:, which], high[:, which] = 0, importances[which] * free[:, which]
         return terrain.toward(problem.wanted)
@@ -56,7 +61,7 @@ class Terrain:
         return len(self.problem)
 
     def __getitem__(self, which: np.ndarray) -> "Terrain":
-        by_row = ("problem", "aim", "low", "high", "other_levels", "level_gains")
+        by_row = ("problem", "aim", "bias", "low", "high", "other_levels", "level_gains")
         return replace(self, **{name: getattr(self, name)[which] for name in by_row})
 
     @cached_property
@@ -99,6 +104,10 @@ class Terrain:
             point[..., which] = np.where(switched, self.other_levels, self.problem.rows[:, which])
         return point
 
+    def legal(self, offsets: np.ndarray) -> np.ndarray:
+        """The legal rows nearest to these offsets. Any axes before the rows' hold alternatives."""
+        return self.problem.space.project(self.problem.rows, self.point(self.clip(offsets)))
+
     def offsets(self, rows: np.ndarray) -> np.ndarray:
         """The inverse of `point`."""
         signs = np.sign(np.nan_to_num(rows - self.problem.rows))
@@ -106,7 +115,7 @@ class Terrain:
         return signs * self.problem.space.moves(self.problem.rows, rows) * self.importances
 
     def slope(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's lead beyond the model's margin, so that it is positive for a flip, and its gradient."""
+        """Each row's lead, which is positive for a flip, and its gradient."""
         import torch
 
         space = self.problem.space
@@ -115,7 +124,7 @@ class Terrain:
             given = torch.from_numpy(point).requires_grad_()
             leads = self._leads(given)
             gradient = torch.autograd.grad(leads, given, torch.ones_like(leads))[0].numpy()
-        lead = leads.detach().cpu().numpy() - 2.0 * self.problem.victim.model.margin
+        lead = leads.detach().numpy() + self.bias
         for index, formula in reversed(space.formulas.items()):
             for source in formula.inputs:
                 if space.features[source].kind != "category":
@@ -128,17 +137,12 @@ class Terrain:
             way = offsets[:, which] / self.importances[which]
             lead = lead + ((way - (way > 0.5)) * self.level_gains).sum(axis=1)
             gradient[:, which] = self.level_gains / self.importances[which]
-        return _finite(lead).astype(float), gradient
+        return _finite(lead), gradient
 
     def _leads(self, point: Any) -> Any:
         import torch
 
-        logits = self.network(point.to(self._device).float())
-        return self.problem.victim.decision.lead(logits, torch.as_tensor(self.aim, device=logits.device), torch)
-
-    @cached_property
-    def _device(self) -> Any:
-        return next((tensor.device for tensor in self.network.parameters()), "cpu")
+        return self.problem.victim.decision.lead(self.network(point), torch.from_numpy(self.aim), torch)
 
     def _best_level(self, index: int) -> np.ndarray:
         """For each row, the level of a category that adds most to its lead, and how much."""
@@ -151,9 +155,21 @@ class Terrain:
         chosen = np.arange(rows.shape[1]) == index
         edits = (space.derive(rows, np.where(chosen, level, rows)) for level in (rows, *levels))
         with torch.no_grad():
-            leads = np.array([self._leads(torch.from_numpy(edit)).cpu().numpy() for edit in edits])
+            leads = np.array([self._leads(torch.from_numpy(edit)).numpy() for edit in edits])
         gains = _finite(leads[1:] - leads[0])
         return np.stack([levels[gains.argmax(axis=0)], gains.max(axis=0)])
+
+
+def over_terrain(problem: Problem, attack: Callable[[Terrain], np.ndarray], *, weighted: bool) -> Proposal:
+    """Runs an attack that returns encoded rows, in batches, on the model's gradients or else a surrogate's."""
+    from riskcheck.models.surrogate import Surrogate, differentiable
+
+    network = differentiable(problem.victim)
+    native = not isinstance(network, Surrogate)
+    method = "gradients of the model" if native else "gradients of a surrogate"
+    return problem.map(
+        lambda part: Proposal(attack(Terrain.of(part, network, native, weighted)), method=method), ROWS_A_BATCH
+    )
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
