@@ -1,0 +1,13 @@
+"""Would an edit be caught? Detectors are fitted, tuned, calibrated and tested on separate rows.
+
+A detector is a function from `Examples` to a `Scorer`, registered under the entry point `riskcheck.detectors`.
+Its keyword arguments are its parameters; Optuna tunes those annotated with a `Range` or a `Choice`.
+"""
+
+from riskcheck.detectors.checking import Detection, check_detectors
+from riskcheck.detectors.examples import Examples
+from riskcheck.detectors.planning import Plan, plan_detectors
+from riskcheck.detectors.scorers import Scorer
+from riskcheck.plugins import Choice, Range
+
+__all__ = ["Choice", "Detection", "Examples", "Plan", "Range", "Scorer", "check_detectors", "plan_detectors"]

@@ -1,0 +1,113 @@
+"""One protocol for every detector: fit it if it is ours, then measure it on rows that it has not seen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from riskcheck.detectors.deployed import Deployed
+from riskcheck.detectors.describing import describe
+from riskcheck.detectors.evasion import undetected_flips
+from riskcheck.detectors.evidence import Evidence, Labelled
+from riskcheck.detectors.examples import TooFewRows
+from riskcheck.detectors.fitting import Fitted, learn
+from riskcheck.detectors.planning import Plan
+from riskcheck.detectors.scorers import Scorer
+from riskcheck.detectors.splitting import SHARES
+from riskcheck.judge import Edits
+from riskcheck.measures import Measure
+from riskcheck.plugins import Plugin
+from riskcheck.preparation import Setup
+from riskcheck.tuning import Trial
+
+
+@dataclass
+class Detection:
+    classes: list[Any] = field(default_factory=list)
+    measures: dict[str, Measure] = field(default_factory=dict)
+    fitted: dict[str, Fitted] = field(default_factory=dict)
+    descriptions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    trials: dict[str, list[Trial]] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def summary(self) -> list[dict[str, Any]]:
+        """Each detector in plain data. `rules` and `rankings` are drawn from row values."""
+        blank: dict[str, Any] = {"settings": {}, "thresholds": {}, "trained_on": [], "rows": {}, "rules": [], "rankings": []}
+        return [{"name": name, **blank, **description} for name, description in self.descriptions.items()]
+
+    def log_models(self, client: Any, run_id: str, experiment_id: str) -> dict[str, str]:
+        """Logs each fitted detector as an MLflow model, and returns their URIs."""
+        from riskcheck.detectors.serving import log_model
+
+        return {
+            name: log_model(client, run_id, experiment_id, name, fitted, self.classes)
+            for name, fitted in self.fitted.items()
+            if all(isinstance(guard.score, Scorer) for guard in fitted.guards.values())
+        }
+
+
+def check_detectors(
+    plan: Plan, setup: Setup, edits: dict[str, Edits], step: Callable[[str], None], flips: Measure | None = None
+) -> Detection:
+    """`edits` are each attack's, of the candidate's problem. `flips` is the flip rate that they add up to."""
+    detection, problem = Detection(setup.candidate.victim.classes), setup.candidate.problem
+    if setup.suite.detectors is None:
+        return detection
+    evidence = Evidence(setup, setup.suite.detectors, edits)
+    attacked = np.isin(evidence.audit.positions, problem.positions)
+    for name, planned in plan.detectors.items():
+        step(name)
+        start = perf_counter()
+        try:
+            detector = planned if isinstance(planned, Deployed) else _fit(name, planned, evidence, detection)
+        except TooFewRows as shortage:
+            absent = Measure.unavailable(str(shortage))
+            detection.measures |= dict.fromkeys(Plan({name: planned}).metric_names(list(edits)), absent)
+            detection.descriptions[name] = {"notes": [str(shortage)]}
+        else:
+            # The user's own detector was fitted on none of these rows, so all of them can test it.
+            ours = isinstance(detector, Fitted)
+            parts = ("test",) if ours else tuple(SHARES)
+            measures = error_rates(detector, evidence, parts)
+            chosen = np.searchsorted(problem.positions, evidence.split.among(attacked, *parts))
+            measures["undetected_flip_rate"] = undetected_flips(detector, problem, chosen, [*edits.values()], flips)
+            for ending, measure in measures.items():
+                doubts = measure.doubts + evidence.doubts * ours
+                detection.measures[f"detector.{name}.{ending}"] = replace(measure, doubts=doubts)
+            own = {"rows": {"test": len(evidence.legitimate(parts))}, "notes": ["measured as it is, not recalibrated"]}
+            detection.descriptions.setdefault(name, own)
+        detection.seconds[name] = perf_counter() - start
+    return detection
+
+
+def _fit(name: str, plugin: Plugin, evidence: Evidence, detection: Detection) -> Fitted:
+    learnt, trials = learn(plugin, evidence)
+    fitted = learnt.calibrated(evidence, evidence.spec.false_positive_rate)
+    detection.fitted[name], detection.descriptions[name] = fitted, describe(plugin, fitted, evidence)
+    if trials:
+        detection.trials[name] = trials
+    return fitted
+
+
+def error_rates(detector: Fitted | Deployed, evidence: Evidence, parts: tuple[str, ...]) -> dict[str, Measure]:
+    """`ATTACK.tpr`, `.fpr`, `.tnr` and `.fnr` on these parts of the table."""
+
+    def flagged(rows: Labelled) -> np.ndarray:
+        return (detector.slack(rows.rows, rows.classes, rows.positions) < 0).astype(float)
+
+    legitimate, rate = evidence.legitimate(parts), evidence.spec.false_positive_rate
+    alarms, measures = flagged(legitimate), {}
+    certified = isinstance(detector, Fitted) and not evidence.doubts
+    for attack, every in evidence.edits.items():
+        edits, caught = (tested := evidence.within(every, parts)).positions, flagged(tested)
+        absent = f"`{attack}` flipped none of the rows kept for testing"
+        measures[f"{attack}.tpr"] = Measure(edits, caught, absent=absent)
+        measures[f"{attack}.fnr"] = Measure(edits, 1 - caught, absent=absent)
+        alike = np.isin(legitimate.classes, every.classes if len(every) else evidence.classes)
+        fpr = Measure(legitimate.positions[alike], alarms[alike])
+        tnr = replace(fpr, values=1 - fpr.values)
+        measures[f"{attack}.fpr"] = replace(fpr, certified=(0, rate)) if certified else fpr
+        measures[f"{attack}.tnr"] = replace(tnr, certified=(round(1 - rate, 12), 1)) if certified else tnr
+    return measures

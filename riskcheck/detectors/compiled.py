@@ -1,0 +1,53 @@
+"""The detectors' inner loops."""
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True, nogil=True)
+def mean_leaf(
+    rows: np.ndarray, roots: np.ndarray, children: np.ndarray, columns: np.ndarray, cuts: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    totals = np.zeros(len(rows))
+    for root in roots:
+        for row in range(len(rows)):
+            node = root
+            while children[node, 0] >= 0:
+                node = children[node, np.intp(rows[row, columns[node]] > cuts[node])]
+            totals[row] += values[node]
+    return totals / len(roots)
+
+
+@njit(cache=True, nogil=True)
+def solve_sphere(kernel: np.ndarray, lows: np.ndarray, highs: np.ndarray, tolerance: float) -> np.ndarray:
+    """Minimises βᵀKβ subject to Σβ = 1 and lows ≤ β ≤ highs, by pair updates, for a kernel whose diagonal is 1.
+
+    Each step raises the coefficient of least gradient, and lowers the partner that gains most with it.
+    """
+    size = len(lows)
+    beta, gradient, left = np.zeros(size), np.zeros(size), 1.0
+    for i in range(size):
+        beta[i] = min(highs[i], left)
+        left -= beta[i]
+        if beta[i] > 0:
+            gradient += beta[i] * kernel[i]
+    for _ in range(10 * size + 10_000):
+        raised, least = -1, np.inf
+        for i in range(size):
+            if gradient[i] < least and beta[i] < highs[i]:
+                raised, least = i, gradient[i]
+        lowered, gain, step = -1, 0.0, 0.0
+        for j in range(size):
+            gap = gradient[j] - least
+            if gap > tolerance and beta[j] > lows[j]:
+                curvature = max(2 - 2 * kernel[raised, j], 1e-12)
+                if gap * gap > gain * curvature:
+                    lowered, gain, step = j, gap * gap / curvature, gap / curvature
+        if lowered < 0:
+            break
+        step = min(step, highs[raised] - beta[raised], beta[lowered] - lows[lowered])
+        beta[raised] += step
+        beta[lowered] -= step
+        for i in range(size):
+            gradient[i] += step * (kernel[raised, i] - kernel[lowered, i])
+    return beta

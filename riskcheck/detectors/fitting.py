@@ -1,0 +1,107 @@
+"""A plug-in's way from examples to a calibrated detector: one scorer and threshold for each predicted class."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riskcheck.detectors.calibration import power, threshold
+from riskcheck.detectors.columns import Columns
+from riskcheck.detectors.evidence import Evidence
+from riskcheck.detectors.examples import Examples, TooFewRows
+from riskcheck.errors import AuditError
+from riskcheck.plugins import Plugin
+from riskcheck.tuning import Trial, tune
+
+Score = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Flags the rows of one predicted class that score above its threshold."""
+
+    score: Score
+    threshold: float
+    spread: float = 1.0  # of legitimate scores; it puts the attacker's slack on the scale of the model's log-odds
+
+
+@dataclass(frozen=True)
+class Fitted:
+    columns: Columns
+    guards: dict[int, Guard]  # a class that has none is never flagged
+    settings: dict[str, Any]
+
+    def slack(self, rows: np.ndarray, classes: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """How far below its threshold each row scores; negative for a flagged row."""
+        slack = np.full(len(rows), np.inf)
+        for predicted, guard in self.guards.items():
+            if (own := classes == predicted).any():
+                slack[own] = (guard.threshold - guard.score(self.columns(rows[own]))) / guard.spread
+        return slack
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """A detector that has no thresholds yet."""
+
+    name: str
+    scorers: dict[int, Score]
+    settings: dict[str, Any]
+
+    def power(self, evidence: Evidence, rate: float) -> float:
+        """About the share of the tuning rows' edits that it catches at a false-positive rate of `rate`."""
+        held_out = _held_out(evidence)
+        caught = sum(
+            len(rows.edits) * power(score(rows.legitimate), score(rows.edits), rate)
+            for each, rows in held_out.items()
+            if (score := self.scorers.get(each))
+        )
+        return caught / max(sum(len(rows.edits) for rows in held_out.values()), 1)
+
+    def calibrated(self, evidence: Evidence, rate: float) -> Fitted:
+        guards, confidence = {}, evidence.setup.suite.confidence
+        for predicted, score in self.scorers.items():
+            rows = evidence.columns(evidence.calibration_rows(predicted))
+            scores = np.asarray(score(rows), float)
+            if scores.shape != (len(rows),) or not np.isfinite(scores).all():
+                raise AuditError(f"expected the detector `{self.name}` to give one finite score for each row")
+            guards[predicted] = Guard(score, threshold(scores, rate, confidence), float(scores.std()) or 1.0)
+        return Fitted(evidence.columns, guards, self.settings)
+
+
+def learn(plugin: Plugin, evidence: Evidence) -> tuple[Learnt, list[Trial]]:
+    """Fits on the fitting rows, with the settings that do best on the tuning rows."""
+    for predicted in evidence.classes:
+        evidence.calibration_rows(predicted)  # nothing is worth fitting if these are too few
+    best: list[tuple[float, Learnt]] = []
+
+    def objective(settings: dict[str, Any]) -> float:
+        learnt = _fit(plugin, settings, evidence)
+        value = learnt.power(evidence, evidence.spec.false_positive_rate)
+        if not best or value > best[0][0]:
+            best[:] = [(value, learnt)]
+        return value
+
+    count = evidence.spec.tune if _held_out(evidence) else 0
+    settings, trials = tune(plugin, {}, objective, count, evidence.setup.suite.seed)
+    return best[0][1] if best else _fit(plugin, settings, evidence), trials
+
+
+def _held_out(evidence: Evidence) -> dict[int, Examples]:
+    examples = {each: evidence.examples("tune", each) for each in evidence.classes}
+    return {each: rows for each, rows in examples.items() if len(rows.edits) and len(rows.legitimate)}
+
+
+def _fit(plugin: Plugin, settings: dict[str, Any], evidence: Evidence) -> Learnt:
+    """A class with too few edits to learn from goes unguarded, which counts against the detector."""
+    scorers, shortage = {}, TooFewRows("needs more groups: none with legitimate rows was left to fit on")
+    for predicted in evidence.classes:
+        if len((examples := evidence.examples("fit", predicted)).legitimate):
+            try:
+                scorers[predicted] = plugin.function(examples, **settings)
+            except TooFewRows as error:
+                shortage = error
+    if not scorers:
+        raise shortage
+    return Learnt(plugin.name, scorers, settings)
