@@ -1,0 +1,100 @@
+"""Each row's options: the cheapest legal value in every cell of every feature."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import inf
+
+from riskcheck.search.region import Region
+from riskcheck.search.trees.compiling import kernel
+from riskcheck.search.trees.layout import GAP, Workspace, record
+from riskcheck.space import Space
+
+NEARLY_FREE = 1e-30  # a derived feature's weight: it costs nothing, but nearer values come first
+
+# A feature's cells are `start`..`end`. Changing it costs `weight` a unit; or `flat`, for a gap or a category.
+FIELD = record(weight="f8", flat="f8", start="i8", end="i8", category="?")
+CELL = record(edge="f8", least="f8", greatest="f8")  # where it begins, and the values of the grid within it
+# What one row may do with one feature: keep its `own` value, take one of the grid within `low`..`high`, or be blank.
+REACH = record(own="f8", low="f8", high="f8", keep="?", blank="?")
+
+
+class Grid(NamedTuple):
+    fields: np.ndarray
+    cells: np.ndarray
+    power: float  # a price is a perceptibility to this power
+
+
+def grid_of(space: Space, edges: list[np.ndarray]) -> Grid:
+    fields, sizes = np.zeros(len(edges), FIELD), [len(own) + 1 for own in edges]
+    fields["end"] = np.cumsum(sizes)
+    fields["start"] = fields["end"] - sizes
+    fields["weight"], fields["flat"] = space.weights, space.importances
+    cells = np.zeros(sum(sizes), CELL)
+    for field, feature, own in zip(fields, space.features, edges, strict=True):
+        least, greatest = np.append(-inf, own), np.append(np.nextafter(own, -inf), inf)
+        run = cells[field["start"] : field["end"]]
+        run["edge"], field["category"] = least, feature.kind == "category"
+        if feature.formula:
+            field["weight"], field["flat"] = NEARLY_FREE, NEARLY_FREE**0.5
+        else:
+            least, greatest = feature.at_least(least), feature.at_most(greatest)
+        run["least"], run["greatest"] = least, greatest
+    return Grid(fields, cells, 2.0 if space.norm == 2 else 1.0)
+
+
+def reach_of(space: Space, rows: np.ndarray, region: Region) -> np.ndarray:
+    reach = np.zeros(rows.shape, REACH)
+    (low, high), blank = space.limits(rows), np.isnan(rows)
+    reach["own"], reach["keep"] = rows, (region.low <= rows) & (rows <= region.high)
+    narrowed = ((region.low > low) | (region.high < high)).any(axis=0)
+    for index, feature in enumerate(space.features):
+        if feature.formula:
+            low[:, index], high[:, index] = region.low[:, index], region.high[:, index]
+        elif narrowed[index]:
+            low[:, index] = feature.at_least(np.fmax(low[:, index], region.low[:, index]))
+            high[:, index] = feature.at_most(np.fmin(high[:, index], region.high[:, index]))
+        if feature.formula or (feature.optional and feature.changeable):
+            blank[:, index] = True
+    reach["low"], reach["high"], reach["blank"] = low, high, blank & region.blank
+    return reach
+
+
+@kernel
+def list_options(work: Workspace, grid: Grid, reach: np.ndarray, limit: float) -> float:
+    """Fills box 0 with the options below `limit`. Returns a price that no point of it exceeds."""
+    end, total = 0, 0.0
+    for feature in range(len(reach)):
+        field, may, choice = grid.fields[feature], reach[feature], work.choices[feature]
+        choice.options, dearest = end, 0.0
+        for cell in range(field.end - field.start + 1):
+            cell = GAP if cell == field.end - field.start else cell
+            value = value_in(grid, reach, feature, cell)
+            if value == inf:
+                continue
+            move = field.flat * (np.isnan(value) != np.isnan(may.own))
+            if not (np.isnan(value) or np.isnan(may.own)):
+                move = field.flat * (value != may.own) if field.category else field.weight * abs(value - may.own)
+            price = move * move if grid.power == 2 else move
+            if price < limit:
+                work.options[end].price, work.options[end].cell = price, cell
+                end, dearest = end + 1, max(dearest, price)
+        choice.options_end, total = end, total + dearest
+    return total
+
+
+@kernel
+def value_in(grid: Grid, reach: np.ndarray, feature: int, cell: int) -> float:
+    """The legal value in a cell that is nearest to the row's own; inf if there is none."""
+    field, may = grid.fields[feature], reach[feature]
+    if cell == GAP:
+        return np.nan if may.blank else inf
+    at = field.start + cell
+    if may.keep and grid.cells[at].edge <= may.own and (at + 1 == field.end or may.own < grid.cells[at + 1].edge):
+        return may.own
+    low, high = max(grid.cells[at].least, may.low), min(grid.cells[at].greatest, may.high)
+    if low > high or high == -inf:
+        return inf
+    if np.isnan(may.own):
+        return low if low > -1e30 else high if high < 1e30 else 0.0
+    return min(max(may.own, low), high)
