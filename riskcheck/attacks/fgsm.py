@@ -17,6 +17,7 @@ def fgsm(
 
     def attack(terrain: Terrain) -> np.ndarray:
         _, gradient = terrain.slope(terrain.start)
-        return terrain.legal(step * np.sign(gradient))
+        nudge = 1e-6 * terrain.ticks  # so that half a grid step always rounds to a move
+        return terrain.legal((step + nudge) * np.sign(gradient))
 
     return over_terrain(problem, attack, weighted=False)

@@ -28,7 +28,7 @@ def land(terrain: Terrain, walk: Walk, clearance: float = 0.0) -> np.ndarray:
     for aimed in _aims(terrain):
         ground, flips = aimed if aimed.native else _calibrated(aimed), rows.copy()
         for caution in (0,) if ground.native else CAUTIONS:
-            if (pending := ~changed(rows, flips).any(axis=1)).any():
+            if len(pending := np.flatnonzero(~changed(rows, flips).any(axis=1))):
                 flips[pending] = _on_grid(replace(ground, bias=ground.bias - caution)[pending], walk, clearance)
         best = _shorter(terrain, best, flips)
     return best
@@ -65,11 +65,15 @@ def _on_grid(terrain: Terrain, walk: Walk, clearance: float) -> np.ndarray:
     spoilt = np.abs(rounded - offsets) > share
     held = spoilt | (terrain.ticks > share)
     again = spoilt.any(axis=1) & (~held & (terrain.low < terrain.high)).any(axis=1)
-    for anchor, which in (rounded, again), (landed, again & (held & (landed != rounded)).any(axis=1)):
-        if which.any():
-            low, high = np.where(held, anchor, terrain.low), np.where(held, anchor, terrain.high)
-            part = replace(terrain, low=low, high=high)[which]
-            best[which] = _shorter(part, best[which], _along(part, walk(part), clearance))
+    if not again.any():
+        return best
+    # Stretching may have carried a coarse feature to another value than plain rounding did. Try both.
+    first, second = np.flatnonzero(again), np.flatnonzero(again & (held & (landed != rounded)).any(axis=1))
+    which, anchors = np.concatenate([first, second]), np.concatenate([rounded[first], landed[second]])
+    part, held = terrain[which], held[which]
+    part = replace(part, low=np.where(held, anchors, part.low), high=np.where(held, anchors, part.high))
+    for chosen, rows in zip((first, second), np.split(_along(part, walk(part), clearance), [len(first)]), strict=True):
+        best[chosen] = _shorter(terrain[chosen], best[chosen], rows)
     return best
 
 

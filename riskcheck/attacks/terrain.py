@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import torch
 
 ROWS_A_BATCH = 1024
+CELLS_A_BATCH = 65_536
 MOST_LEVELS_TRIED = 32
 
 
@@ -94,7 +95,7 @@ class Terrain:
 
     def unblocked(self, offsets: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The gradient, without the features that it pushes against a limit."""
-        return gradient * np.where(gradient > 0, offsets < self.high, offsets > self.low)
+        return gradient * ((gradient > 0) & (offsets < self.high) | (gradient < 0) & (offsets > self.low))
 
     def point(self, offsets: np.ndarray) -> np.ndarray:
         """The encoded rows at these offsets, with derived features not yet following."""
@@ -116,15 +117,10 @@ class Terrain:
 
     def slope(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's lead, which is positive for a flip, and its gradient."""
-        import torch
-
         space = self.problem.space
         point = space.derive(self.problem.rows, self.point(offsets))
-        with torch.enable_grad():
-            given = torch.from_numpy(point).requires_grad_()
-            leads = self._leads(given)
-            gradient = torch.autograd.grad(leads, given, torch.ones_like(leads))[0].numpy()
-        lead = leads.detach().numpy() + self.bias
+        lead, gradient = self._differentiate(point)
+        lead = lead + self.bias
         for index, formula in reversed(space.formulas.items()):
             for source in formula.inputs:
                 if space.features[source].kind != "category":
@@ -139,10 +135,19 @@ class Terrain:
             gradient[:, which] = self.level_gains / self.importances[which]
         return _finite(lead), gradient
 
-    def _leads(self, point: Any) -> Any:
+    def _differentiate(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         import torch
 
-        return self.problem.victim.decision.lead(self.network(point), torch.from_numpy(self.aim), torch)
+        decision, given = self.problem.victim.decision, torch.from_numpy(point).requires_grad_()
+        with torch.enable_grad():
+            logits = self.network(given)
+            if self.aim.shape[1] == 2:
+                # The lead is a difference of the two logits, which spares autograd a dozen small steps.
+                signs, adjusted = 2.0 * self.aim - 1, decision.adjust(logits.detach().numpy())
+                gradient = torch.autograd.grad(logits, given, torch.from_numpy(signs))[0]
+                return np.einsum("ij,ij->i", signs, adjusted), gradient.numpy()
+            leads = decision.lead(logits, torch.from_numpy(self.aim), torch)
+            return leads.detach().numpy(), torch.autograd.grad(leads.sum(), given)[0].numpy()
 
     def _best_level(self, index: int) -> np.ndarray:
         """For each row, the level of a category that adds most to its lead, and how much."""
@@ -155,7 +160,8 @@ class Terrain:
         chosen = np.arange(rows.shape[1]) == index
         edits = (space.derive(rows, np.where(chosen, level, rows)) for level in (rows, *levels))
         with torch.no_grad():
-            leads = np.array([self._leads(torch.from_numpy(edit)).numpy() for edit in edits])
+            logits = np.array([self.network(torch.from_numpy(edit)).numpy() for edit in edits])
+        leads = self.problem.victim.decision.lead(logits, self.aim)
         gains = _finite(leads[1:] - leads[0])
         return np.stack([levels[gains.argmax(axis=0)], gains.max(axis=0)])
 
@@ -167,10 +173,10 @@ def over_terrain(problem: Problem, attack: Callable[[Terrain], np.ndarray], *, w
     network = differentiable(problem.victim)
     native = not isinstance(network, Surrogate)
     method = "gradients of the model" if native else "gradients of a surrogate"
-    return problem.map(
-        lambda part: Proposal(attack(Terrain.of(part, network, native, weighted)), method=method), ROWS_A_BATCH
-    )
+    size = min(ROWS_A_BATCH, ceil(CELLS_A_BATCH / problem.rows.shape[1]))
+    return problem.map(lambda part: Proposal(attack(Terrain.of(part, network, native, weighted)), method=method), size)
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(values), values, 0)
+    finite = np.isfinite(values)
+    return values if finite.all() else np.where(finite, values, 0)
