@@ -1,12 +1,13 @@
 """What every model offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
+from riskcheck.errors import without_credentials
 from riskcheck.models.decision import Decision
 from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.space import Space
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
 
 class Opaque(Exception):
     """The model cannot offer what was asked of it. The message tells the user why."""
+
+
+def brief(error: BaseException) -> str:
+    """A library's error in one line, without the credentials of any URI that it quotes."""
+    first_line = without_credentials(str(error)).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line[:400]}"
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class Model(ABC):
     labels_only: bool = False  # then `scores` are 0 or 1
     margin: float = 1e-6  # the lead, in log-odds, at which a flip holds at any batch size; 0 if it never varies
     origin: Origin = field(default_factory=Origin)
+    rebuild: Callable[[], "Model"] | None = None  # makes it anew in another process, if it cannot be pickled
 
     @abstractmethod
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
@@ -55,3 +63,9 @@ class Model(ABC):
     def network(self, space: Space, known: np.ndarray) -> "torch.nn.Module":
         """A differentiable function from encoded rows to one logit for each class."""
         raise Opaque("it gives no gradients")
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if self.rebuild is None:
+            return super().__reduce_ex__(protocol)
+        settled = {name: value for name, value in vars(self).items() if isinstance(value, str | bool | float)}
+        return self.rebuild, (), {**settled, "classes": self.classes}

@@ -1,70 +1,99 @@
 """From a URI or a live object to a model."""
 
-import runpy
+import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from riskcheck.models.base import Model
+from riskcheck.errors import AuditError, InputError, listed, without_credentials
+from riskcheck.models.base import Model, Origin, brief
+from riskcheck.models.kinds import as_model
+from riskcheck.models.libraries.head import qualified
+from riskcheck.models.signature import Signature
+from riskcheck.models.sources.digests import digest_of_files, digest_of_object
+from riskcheck.models.sources.factories import call_factory, locate_factory
+from riskcheck.models.sources.files import Packed, packed_program, parts_of, read_file
+from riskcheck.names import UNKNOWN, position
 from riskcheck.suite import ModelSpec
 
 
 def load_model(source: Any, spec: ModelSpec, folder: Path, columns: list[str], tracking_uri: str | None) -> Model:
     """`source` is a URI, relative to `folder`, or a live model. `columns` are the inputs if nothing else names them."""
-    if isinstance(source, str) and source.startswith("python:"):
-        _, file, name = source.split(":")
-        source = runpy.run_path(str(folder / file))[name]()
-    elif isinstance(source, str) and source.endswith(".txt"):
-        import lightgbm
-
-        source = lightgbm.Booster(model_file=folder / source)
-    elif isinstance(source, str):
-        import xgboost
-
-        source = xgboost.Booster(model_file=folder / source)
-    if type(source).__module__.startswith(("xgboost", "lightgbm")):
-        return Booster(source, spec.inputs or columns)
-    if hasattr(source, "forward"):
-        from riskcheck.models.networks.module import from_module
-
-        return from_module(source, spec.inputs or columns, spec.output, None)
-    return Function(source, spec.inputs or columns)
+    try:
+        thing, origin, signature = _fetch(source, folder, spec.trust_pickle, tracking_uri)
+        preprocess = None
+        if spec.preprocess is not None:
+            preprocess, its_origin, _ = _fetch(spec.preprocess, folder, spec.trust_pickle, tracking_uri)
+            if not hasattr(preprocess, "transform"):
+                raise InputError(f"expected `preprocess` to be a fitted transformer; found {type(preprocess).__name__}")
+            origin = replace(origin, digest=digest_of_object((origin.digest, its_origin.digest)))
+        model = _build(thing, preprocess, spec, columns, signature, origin)
+    except (InputError, AuditError):
+        raise
+    except Exception as error:
+        name = f"`{without_credentials(source)}`" if isinstance(source, str) else f"the {type(source).__name__}"
+        raise InputError(f"cannot load {name}: {brief(error)}{_missing_extra(error)}") from error
+    _check_classes(spec.classes, model.classes)
+    return model
 
 
-class Booster(Model):
-    def __init__(self, booster: Any, columns: list[str]) -> None:
-        from riskcheck.models.libraries.lightgbm import LightGBM
-        from riskcheck.models.libraries.xgboost import XGBoost
+def _fetch(source: Any, folder: Path, trusted: bool, tracking_uri: str | None) -> tuple[Any, Origin, Signature]:
+    if qualified(source) == "mlflow.PyFuncModel":
+        from riskcheck.models.sources.registry import signature_of
 
-        self.head = (XGBoost if type(booster).__module__.startswith("xgboost") else LightGBM)(booster)
-        inputs = self.head.names(columns) or columns
-        super().__init__(kind=self.head.kind, inputs=inputs, margin=0.0, levels=self.head.categories(inputs, None))
+        return source.predict, Origin(digest=digest_of_object(source)), signature_of(source.metadata)
+    if not isinstance(source, str):
+        source = packed_program(source) if qualified(source) == "torch.ExportedProgram" else source
+        return source, Origin(digest=digest_of_object(source)), Signature()
+    if source.startswith("python:"):
+        path, name = locate_factory(source, folder)
+        thing, origin, signature = _fetch(_made(source, folder), folder, trusted, tracking_uri)
+        digest = digest_of_object((path.read_bytes(), origin.digest))
+        return thing, Origin(f"python:{path}:{name}", digest), signature
+    if re.match(r"[A-Za-z][\w+.-]+:/", source):
+        from riskcheck.models.sources.registry import download
 
-    def feed(self, rows: np.ndarray, space: Any) -> Any:
-        frame = space.decode(rows, self.inputs)
-        return frame.assign(
-            **{n: pd.Categorical(frame[n], v) for n, v in self.head.categories(self.inputs, space).items()}
-        )
+        path, origin = download(source, tracking_uri)
+    else:
+        path = (folder / Path(source).expanduser()).resolve()
+        origin = Origin(str(path))
+    if path.is_dir():
+        from riskcheck.models.sources.registry import read_folder
 
-    def scores(self, rows: np.ndarray, space: Any) -> np.ndarray:
-        return self.head.predict_proba(self.feed(rows, space))
-
-    def structure(self, space: Any, known: np.ndarray) -> Any:
-        from riskcheck.models.reading.parity import check
-        from riskcheck.models.reading.wiring import Wiring
-
-        structure = self.head.structure(Wiring.of(lambda rows: self.feed(rows, space), space, known))
-        check(structure, lambda rows: self.scores(rows, space), space, known)
-        return structure
+        return read_folder(path, origin, trusted)
+    if not path.is_file():
+        raise InputError(f"no such file or folder: {path}")
+    return read_file(path, trusted), replace(origin, digest=digest_of_files(parts_of(path))), Signature()
 
 
-class Function(Model):
-    def __init__(self, function: Any, inputs: list[str]) -> None:
-        super().__init__(kind="function", inputs=inputs)
-        self.function = function
+def _made(uri: str, folder: Path) -> Any:
+    if (thing := call_factory(uri, folder)) is None or isinstance(thing, str):
+        raise InputError(f"expected `{uri}` to return a model or a function; it returned {thing!r}")
+    return thing
 
-    def scores(self, rows: np.ndarray, space: Any) -> np.ndarray:
-        scores = np.asarray(self.function(space.decode(rows, self.inputs)), float)
-        return scores if scores.ndim == 2 else np.column_stack([1 - scores, scores])
+
+def _build(
+    thing: Any, preprocess: Any, spec: ModelSpec, columns: list[str], signature: Signature, origin: Origin
+) -> Model:
+    live = thing.unpack(thing.content) if isinstance(thing, Packed) else thing
+    model = as_model(live, preprocess, spec, columns, signature)
+    model.origin = origin
+    if isinstance(thing, Packed):
+        model.rebuild = partial(_build, thing, preprocess, spec, columns, signature, origin)
+    return model
+
+
+def _check_classes(stated: list[Any] | None, own: list[Any] | None) -> None:
+    """`classes` may name outputs that the model only numbers, but may not rename or reorder its own names."""
+    if stated is None or own is None:
+        return
+    found = [position(name, own) for name in stated]
+    numbered = all(position(name, range(len(own))) != UNKNOWN or not isinstance(name, str) for name in own)
+    if found != list(range(len(own))) and not (numbered and found == [UNKNOWN] * len(own)):
+        raise InputError(f"`classes` lists {listed(stated)}, but the model's own order is {listed(own)}")
+
+
+def _missing_extra(error: Exception) -> str:
+    extra = {"lightgbm": "lightgbm", "onnxruntime": "onnx"}.get(getattr(error, "name", None) or "")
+    return f". Install it with `pip install riskcheck[{extra}]`" if extra else ""

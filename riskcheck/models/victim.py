@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from riskcheck.errors import AuditError, InputError
-from riskcheck.models.base import Model, Opaque
+from riskcheck.models.base import Model, Opaque, brief
 from riskcheck.models.decision import Decision, as_logits
 from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.space import Space
@@ -99,7 +99,7 @@ def checked_scores(model: Model, rows: np.ndarray, space: Space, classes: int | 
     except (InputError, AuditError):
         raise
     except Exception as error:
-        raise AuditError(f"the model raised {type(error).__name__}: {error}") from error
+        raise AuditError(f"the model raised {brief(error)}") from error
     if scores.ndim != 2 or scores.shape != (len(rows), classes or max(scores.shape[1], 2)):
         raise AuditError(f"expected a score for each class of {len(rows):,} rows; the model gave shape {scores.shape}")
     if not np.isfinite(scores).all():

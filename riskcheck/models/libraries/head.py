@@ -1,6 +1,7 @@
 """The last step of a model: the estimator that turns columns into scores."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from riskcheck.models.base import Opaque
 from riskcheck.models.reading.wiring import Wiring, dense
-from riskcheck.models.structure import Additive, Ensemble
+from riskcheck.models.structure import Additive, Ensemble, Link
 from riskcheck.space import Space
 
 
@@ -16,6 +17,7 @@ class Head:
     """An estimator of which nothing is known. A subclass reads one family."""
 
     margin = 1e-6
+    dtype: type = float  # of its probabilities
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -29,13 +31,30 @@ class Head:
         names = getattr(self.estimator, "feature_names_in_", None)
         return None if names is None else list(names)
 
-    def categories(self, inputs: Sequence[str], space: Space | None) -> dict[str, list[Any]]:
-        """The levels, in training order, of the inputs that it takes as pandas categories."""
+    @property
+    def width(self) -> int | None:
+        return getattr(self.estimator, "n_features_in_", None)
+
+    @property
+    def steps(self) -> list[Any]:
+        """The transformers that it applies to its own input."""
+        return []
+
+    def categories(self, raw: Sequence[str | None], space: Space | None) -> dict[str, list[Any]]:
+        """The levels, in training order, of the raw columns that it takes as pandas categories.
+
+        `raw` names the raw column behind each of its own, or has None where preprocessing has changed it.
+        """
         return {}
 
+    def require_readable(self) -> None:
+        """Spares the work of reading the preprocessing of an estimator that cannot be read itself."""
+        if type(self) is Head:
+            raise Opaque(f"{self.kind} is not among the tree ensembles and linear models that riskcheck reads")
+
     def structure(self, wiring: Wiring) -> Ensemble | Additive:
-        """`wiring` feeds the estimator's input."""
-        raise Opaque(f"{self.kind} is neither a tree ensemble nor a linear model that riskcheck can read")
+        """`wiring` feeds it, after its own `steps`. The sums are its `decision_function`, if it has one."""
+        raise NotImplementedError
 
 
 def coded(given: Any, categories: Sequence[Sequence[Any] | None]) -> np.ndarray:
@@ -57,10 +76,32 @@ def both_classes(second: np.ndarray) -> np.ndarray:
     return np.concatenate([1 - second, second], axis=-1)
 
 
-def logistic(sums: np.ndarray) -> np.ndarray:
+def logistic(sums: np.ndarray, slope: float = 1.0) -> np.ndarray:
     """Probabilities from the second class's log-odds, or from one logit for each class."""
-    with np.errstate(over="ignore"):
-        if sums.shape[-1] == 1:
-            return both_classes(1 / (1 + np.exp(-sums)))
-    powers = np.exp(sums - sums.max(axis=-1, keepdims=True))
-    return powers / powers.sum(axis=-1, keepdims=True)
+    logits = slope * (np.concatenate([np.zeros_like(sums), sums], axis=-1) if sums.shape[-1] == 1 else sums)
+    return shares(np.exp(logits - logits.max(axis=-1, keepdims=True)))
+
+
+def each_alone(sums: np.ndarray, slope: float = 1.0) -> np.ndarray:
+    """Each class's probability against the rest."""
+    return logistic(sums[..., None], slope)[..., 1]
+
+
+def shares(amounts: np.ndarray) -> np.ndarray:
+    return amounts / amounts.sum(axis=-1, keepdims=True)
+
+
+def logistic_link(sums: int, error: float, slope: float = 1.0) -> Link:
+    if sums == 1:
+        return Link("monotone", partial(logistic, slope=slope), error)
+    return Link("softmax" if slope == 1 else "ranks", partial(logistic, slope=slope), error)
+
+
+def qualified(thing: Any) -> str:
+    """An object's package and class, as in `sklearn.Pipeline`. A user's subclass, which may differ, has its own."""
+    return f"{type(thing).__module__.partition('.')[0]}.{type(thing).__name__}"
+
+
+def classes_of(estimator: Any) -> list[Any] | None:
+    classes = getattr(estimator, "classes_", None)
+    return None if classes is None else np.asarray(classes).tolist()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from riskcheck.errors import InputError
 from riskcheck.models.base import Opaque
-from riskcheck.models.libraries.head import Head, both_classes, coded, logistic
+from riskcheck.models.libraries.head import Head, both_classes, coded, each_alone, logistic_link
 from riskcheck.models.reading.trees import CODES, Trees, rounding, spread
 from riskcheck.models.reading.wiring import Wiring
 from riskcheck.models.structure import Ensemble, Link
@@ -31,6 +32,8 @@ class LightGBM(Head):
         self.header = _fields(self.text.partition("\nTree=")[0])
         self.objective = self.header.get("objective", "custom").split()[0]
         self.levels = self.booster.pandas_categorical or []
+        stated = re.search(r"\[categorical_feature: ([\d,]+)\]", self.text.rpartition("\nparameters:")[2])
+        self.stated = set(map(int, stated[1].split(","))) if stated else set()
 
     @property
     def kind(self) -> str:
@@ -43,11 +46,13 @@ class LightGBM(Head):
         spelt = {column.replace(" ", "_"): column for column in columns} | {column: column for column in columns}
         return [spelt.get(name, name) for name in own]
 
-    def categories(self, inputs: Sequence[str], space: Space | None) -> dict[str, list[Any]]:
+    @property
+    def width(self) -> int:
+        return self.booster.num_feature()
+
+    def categories(self, raw: Sequence[str | None], space: Space | None) -> dict[str, list[Any]]:
         """LightGBM keeps the levels of its pandas categories, in column order, but not whose they are."""
-        names = self.names(inputs) or list(inputs)
-        stated = re.search(r"^\[categorical_feature: ([\d,]+)\]$", self.text[-20_000 - len(str(self.levels)) :], re.M)
-        owners = [names[int(index)] for index in stated[1].split(",") if int(index) < len(names)] if stated else []
+        owners = [name for index, name in enumerate(raw) if index in self.stated]
         if space and len(owners) != len(self.levels):  # an ordered category is read as a number, so is not stated
             known = [level for levels in self.levels for level in levels]
             worded = {
@@ -56,11 +61,11 @@ class LightGBM(Head):
                 if isinstance(feature.dtype, pd.CategoricalDtype) or any(isinstance(x, str) for x in feature.levels)
                 if (positions(list(feature.levels), known) >= 0).any()
             }
-            choices = ([name for name in names if name in among] for among in (worded, worded | set(owners)))
+            choices = ([name for name in raw if name in among] for among in (worded, {*worded, *owners}))
             owners = next((choice for choice in choices if len(choice) == len(self.levels)), [])
         if len(owners) != len(self.levels):
             return {}
-        return {name: levels for name, levels in zip(owners, self.levels, strict=True) if name in inputs}
+        return {name: levels for name, levels in zip(owners, self.levels, strict=True) if name}
 
     def predict_proba(self, given: Any) -> np.ndarray:
         """What LGBMClassifier would say with a bare booster."""
@@ -109,9 +114,12 @@ class LightGBM(Head):
         near_zero = np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO)
         sums = int(self.header["num_tree_per_iteration"])
         leaves = placed(joined("leaf_value", float), ~inner)
-        values = spread(leaves, sizes, np.arange(len(trees)) % sums, sums) * self._slope(len(trees) // sums)
+        values = spread(leaves, sizes, np.arange(len(trees)) % sums, sums)
         error = 2 * rounding(sizes, values, np.zeros(sums), np.float64) + 1e-12
-        kind: Any = "monotone" if sums == 1 else "softmax" if self.objective == "multiclass" else "ranks"
+        slope = self._slope(len(trees) // sums)
+        link = logistic_link(sums, error, slope)
+        if self.objective == "multiclassova":
+            link = Link("ranks", partial(each_alone, slope=slope), error)
         return Trees(
             sizes,
             placed(column),
@@ -121,7 +129,7 @@ class LightGBM(Head):
             placed(missing_left),
             values,
             np.zeros(sums),
-            Link(kind, _each_alone if kind == "ranks" else logistic, error),
+            link,
             _listed(trees, np.flatnonzero(inner)[named], threshold[named].astype(int)),
             dict.fromkeys(column[~named & (gaps == ZERO_IS_GAP)].tolist(), ((-ZERO, ZERO),)),
         )
@@ -149,7 +157,3 @@ def _listed(trees: list[dict[str, str]], nodes: np.ndarray, places: np.ndarray) 
     starts = 32 * (np.cumsum(widths) - widths)
     sets = np.searchsorted(starts, bits, side="right") - 1
     return owners[sets] * CODES + bits - starts[sets]
-
-
-def _each_alone(sums: np.ndarray) -> np.ndarray:
-    return logistic(sums[..., None])[..., 1]

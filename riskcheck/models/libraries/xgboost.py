@@ -10,7 +10,7 @@ import pandas as pd
 
 from riskcheck.errors import InputError, listed
 from riskcheck.models.base import Opaque
-from riskcheck.models.libraries.head import Head, both_classes, coded, logistic
+from riskcheck.models.libraries.head import Head, both_classes, coded, logistic, logistic_link
 from riskcheck.models.reading.trees import CODES, Trees, last_float32_at_most, rounding, spread
 from riskcheck.models.reading.wiring import Wiring
 from riskcheck.models.structure import Ensemble, Link
@@ -24,6 +24,7 @@ EPSILON = float(np.finfo(np.float32).eps)
 
 class XGBoost(Head):
     margin = 0.0
+    dtype = np.float32
 
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)
@@ -34,7 +35,8 @@ class XGBoost(Head):
         self.objective, self.method = learner["objective"]["name"], learner["gradient_booster"]["name"]
         best = self.booster.attr("best_iteration")
         self.rounds = self.booster.num_boosted_rounds() if best is None else int(best) + 1
-        stored = self.booster.get_categories(export_to_arrow=True).to_arrow() if self._categorical() else None
+        categorical = "c" in (self.booster.feature_types or ())
+        stored = self.booster.get_categories(export_to_arrow=True).to_arrow() if categorical else None
         self.levels = [None if levels is None else levels.to_pylist() for _, levels in stored or ()]
         self.levels = self.levels or [None] * self.booster.num_features()
 
@@ -46,15 +48,19 @@ class XGBoost(Head):
     def names(self, columns: Sequence[str]) -> list[str] | None:
         return self.booster.feature_names
 
-    def categories(self, inputs: Sequence[str], space: Space | None) -> dict[str, list[Any]]:
-        names = self.booster.feature_names or inputs
-        found = {name: levels for name, levels in zip(names, self.levels, strict=False) if levels and name in inputs}
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    def categories(self, raw: Sequence[str | None], space: Space | None) -> dict[str, list[Any]]:
+        found = {name: levels for name, levels in zip(raw, self.levels, strict=False) if name and levels}
+        nameless = {name for name, kind in zip(raw, self.booster.feature_types or (), strict=False) if kind == "c"}
         for feature in space.features if space else ():
             if feature.name in found:
                 if unseen := [level for level in feature.levels if level not in found[feature.name]]:
                     known = f"the model was trained on {listed(found[feature.name])}, and refuses any other"
                     raise InputError(f"`{feature.name}`: unknown category `{unseen[0]}`; {known}")
-            elif feature.name in [names[index] for index in self._categorical()]:
+            elif feature.name in nameless:
                 # Before version 3.1 XGBoost kept no names. The order is then the one that pandas gives.
                 if isinstance(feature.dtype, pd.CategoricalDtype):
                     found[feature.name] = list(feature.dtype.categories)
@@ -86,9 +92,6 @@ class XGBoost(Head):
         if hasattr(wiring.feed(wiring.known[:1]), "toarray"):
             blanks.append((0.0, 0.0))  # what a sparse matrix leaves out is missing, not zero
         return self._trees(blanks).restated(wiring.through(lambda rows: coded(wiring.feed(rows), self.levels)))
-
-    def _categorical(self) -> list[int]:
-        return [index for index, kind in enumerate(self.booster.feature_types or ()) if kind == "c"]
 
     def _trees(self, blanks: list[tuple[float, float]]) -> Trees:
         learner = json.loads(self.booster.save_raw("json"))["learner"]
@@ -129,7 +132,7 @@ class XGBoost(Head):
             joined("default_left", bool) != named,
             values,
             base,
-            Link("monotone", _sigmoid, error) if len(base) == 1 else Link("softmax", logistic, error),
+            Link("monotone", _sigmoid, error) if len(base) == 1 else logistic_link(len(base), error),
             owners * CODES + joined("categories", int),
             dict.fromkeys(range(len(self.levels)), blanks),
         )

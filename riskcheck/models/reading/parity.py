@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from riskcheck.models.base import Opaque
-from riskcheck.models.reading.wiring import span
+from riskcheck.models.base import Opaque, brief
+from riskcheck.models.reading.pieces import UNBOUNDED, Pieces, spans
 from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.space import Feature, Space
 
@@ -25,15 +25,15 @@ def check(
         edges, size = [term.edges for term in structure.terms], ROWS
     rows = known[random.permutation(len(known))[:size]]
     probes = known[random.integers(len(known), size=size)]
-    for index, feature in enumerate(space.features):
-        if len(values := _beside(edges[index], feature, known[:, index])):
+    for index, (feature, span) in enumerate(zip(space.features, spans(space, known), strict=True)):
+        if len(values := _beside(edges[index], feature, span)):
             moved = random.random(size) < 0.5
             probes[moved, index] = np.resize(random.permutation(values), moved.sum())
     rows = np.concatenate([rows, probes])
     try:
         native = scores(rows)
     except ValueError as error:
-        raise Opaque(f"it fails on legal values ({str(error).splitlines()[0]})") from error
+        raise Opaque(f"it fails on legal values ({brief(error)})") from error
     link, sums = structure.link, structure.sums(rows)
     # Each probability is at its extremes when its own sum errs one way and all the others the opposite way.
     signs = 2 * np.eye(sums.shape[1]) - 1
@@ -43,13 +43,12 @@ def check(
         raise Opaque(f"what was read from it differs from its own predictions, by up to {gaps.max():.2g}")
 
 
-def _beside(edges: np.ndarray, feature: Feature, known: np.ndarray) -> np.ndarray:
-    """The values on both sides of each edge that the feature may take, its extremes and its gap."""
-    whole = span(feature, known)
+def _beside(edges: np.ndarray, feature: Feature, span: Pieces) -> np.ndarray:
+    """The values on both sides of each edge that an edit may give the feature, its extremes and its gap."""
     if feature.levels:
-        return whole.ends
+        return span.ends
     if not (feature.changeable or feature.formula):
-        return np.unique(known)
+        return np.empty(0)
     beside = np.concatenate([feature.at_least(edges), feature.at_most(np.nextafter(edges, -np.inf))])
-    values = np.concatenate([beside, [] if feature.formula else whole.ends])
-    return values[np.isnan(values) | ((values >= feature.low) & (values <= feature.high))]
+    values = np.append(beside[(beside >= span.lows[0]) & (beside <= span.highs[0])], span.ends)
+    return values[~(np.abs(values) >= UNBOUNDED / 2)]

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from riskcheck.models.base import Opaque
-from riskcheck.models.reading.wiring import MOST_PROBED, Strand, Wiring
+from riskcheck.models.reading.pieces import Strand
+from riskcheck.models.reading.wiring import MOST_PROBED, Wiring
 from riskcheck.models.structure import Ensemble, Link
 
 CODES = 2**31  # more than any category's code
@@ -32,7 +33,7 @@ class Trees:
         nodes = _by_column(self)
         named = [column for column, own in nodes.items() if np.isnan(self.threshold[own]).any()]
         cuts = {column: self._cuts(column, own) for column, own in nodes.items()}
-        wiring = wiring.enumerate(named, "a split on categories").cut(cuts)
+        wiring = wiring.enumerate(wiring.moving(named), "a split on categories").cut(cuts)
         splits = _Splits(self, np.sort(self.listed))
         for column in nodes.keys() & np.flatnonzero(wiring.sources < 0).tolist():
             splits.settled_left[nodes[column]] = splits.go_left(nodes[column], wiring.resting[[column]])[:, 0]

@@ -14,54 +14,16 @@ import numpy as np
 import pandas as pd
 
 from riskcheck.errors import InputError
-from riskcheck.models.base import Opaque
-from riskcheck.space import TOLERANCE, Feature, Space
+from riskcheck.models.base import Opaque, brief
+from riskcheck.models.reading.crossings import Crossings
+from riskcheck.models.reading.pieces import Pieces, Strand, differ, spans
+from riskcheck.space import Space
 
 Feed = Callable[[np.ndarray], Any]  # from encoded rows to an array, a frame or a sparse matrix
 
 MOST_ENUMERATED = 20_000
 MOST_PROBED = 200_000_000  # values in one feature's table
-UNBOUNDED = 1e30  # past any cut, and still a float32
-ROWS_A_PROBE = 4096
-
-
-@dataclass(frozen=True)
-class Pieces:
-    """Closed intervals, ascending, that hold every value which a feature may take."""
-
-    lows: np.ndarray
-    highs: np.ndarray
-    gap: bool  # it may also be missing
-
-    @property
-    def edges(self) -> np.ndarray:
-        return self.lows[1:]
-
-    @property
-    def ends(self) -> np.ndarray:
-        """Each piece's low end, then each one's high end, then the gap if there is one."""
-        return np.concatenate([self.lows, self.highs, [np.nan] * self.gap])
-
-    def split(self, points: np.ndarray) -> "Pieces":
-        """Starts a new piece at each of `points`."""
-        points = np.setdiff1d(points, self.lows)
-        return Pieces(np.union1d(self.lows, points), np.union1d(self.highs, np.nextafter(points, -np.inf)), self.gap)
-
-
-@dataclass(frozen=True)
-class Strand:
-    """The columns that one feature drives, and their values at the ends of its pieces."""
-
-    pieces: Pieces
-    columns: np.ndarray
-    at_lows: np.ndarray  # (pieces, columns)
-    at_highs: np.ndarray
-    at_gap: np.ndarray  # (columns,); NaN if the feature is never missing
-
-    @property
-    def varies(self) -> np.ndarray:
-        """For each piece and column, whether the column changes inside the piece."""
-        return _differ(self.at_lows, self.at_highs)
+CELLS_A_PROBE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -71,27 +33,24 @@ class Wiring:
     known: np.ndarray
     pieces: Sequence[Pieces]
     bent: frozenset[int] = frozenset()  # the features that may drive a column along a curve, not a straight line
+    epsilon: float = float(np.finfo(float).eps)  # of the least precise arithmetic on the way
     found_sources: np.ndarray | None = None
 
     @staticmethod
     def of(feed: Feed, space: Space, known: np.ndarray) -> "Wiring":
         """For a `feed` whose every column is a straight line in one number, or any function of one level."""
-        return Wiring(feed, space, known, [span(feature, known[:, j]) for j, feature in enumerate(space.features)])
+        return Wiring(feed, space, known, spans(space, known)).through(feed)
 
     def through(self, feed: Feed) -> "Wiring":
         """The same pieces under another feed."""
-        return replace(self, feed=feed, found_sources=None)
+        sample = _probe(feed, self.known[:1])
+        types = sample.dtypes if isinstance(sample, pd.DataFrame) else [getattr(sample, "dtype", None)]
+        epsilons = [float(np.finfo(each).eps) for each in types if isinstance(each, np.dtype) and each.kind == "f"]
+        return replace(self, feed=feed, epsilon=max([self.epsilon, *epsilons]), found_sources=None)
 
     def columns(self, rows: np.ndarray) -> np.ndarray:
         """The feed, as a dense array."""
-        try:
-            with np.errstate(all="ignore"):
-                return dense(self.feed(rows))
-        except (Opaque, InputError):
-            raise
-        except Exception as error:
-            reason = f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}"
-            raise Opaque(f"its preprocessing fails on values within the features' bounds ({reason})") from error
+        return dense(_probe(self.feed, rows))
 
     @cached_property
     def resting(self) -> np.ndarray:
@@ -106,11 +65,11 @@ class Wiring:
         ends = [np.unique(pieces.ends) for pieces in self.pieces]
         owners, values = np.repeat(np.arange(len(ends)), [len(each) for each in ends]), np.concatenate(ends)
         drives = np.zeros((len(ends), len(self.resting)), bool)
-        for start in range(0, len(values), ROWS_A_PROBE):
-            owner, value = owners[start : start + ROWS_A_PROBE], values[start : start + ROWS_A_PROBE]
+        for start in range(0, len(values), self._batch):
+            owner, value = owners[start : start + self._batch], values[start : start + self._batch]
             rows = np.tile(self.known[0], (len(owner), 1))
             rows[np.arange(len(owner)), owner] = value
-            probe, column = np.nonzero(_differ(self.columns(rows), self.resting))
+            probe, column = np.nonzero(differ(self.columns(rows), self.resting))
             drives[owner[probe], column] = True
         if (shared := drives.sum(axis=0) > 1).any():
             first, second = np.flatnonzero(drives[:, shared.argmax()])[:2]
@@ -136,10 +95,10 @@ class Wiring:
                 raise Opaque(f"`{self.space.names[feature]}` drives too many columns to probe")
         parts: dict[int, list[np.ndarray]] = {feature: [] for feature in values}
         longest = max([1, *map(len, values.values())])
-        for start in range(0, longest, ROWS_A_PROBE):
+        for start in range(0, longest, self._batch):
             # No column has two sources, so one row can probe every feature at once.
-            batch = {feature: own[start : start + ROWS_A_PROBE] for feature, own in values.items()}
-            rows = np.tile(self.known[0], (min(longest - start, ROWS_A_PROBE), 1))
+            batch = {feature: own[start : start + self._batch] for feature, own in values.items()}
+            rows = np.tile(self.known[0], (min(longest - start, self._batch), 1))
             for feature, own in batch.items():
                 rows[: len(own), feature] = own
             columns = self.columns(rows)
@@ -149,7 +108,7 @@ class Wiring:
 
     def cut(self, cuts: Mapping[int, np.ndarray]) -> "Wiring":
         """Finer pieces, in none of which a column lies both at or below one of its `cuts` and above it."""
-        crossings = {feature: _Crossings.of(strand, cuts) for feature, strand in enumerate(self.strands)}
+        crossings = {feature: Crossings.of(strand, cuts) for feature, strand in enumerate(self.strands)}
         for attempt in count():
             asked = {feature: each.ask(attempt) for feature, each in crossings.items() if each.open.any()}
             if not asked:
@@ -159,22 +118,38 @@ class Wiring:
         pieces = [own.split(crossings[feature].high) for feature, own in enumerate(self.pieces)]
         return replace(self, pieces=pieces, found_sources=self.sources)
 
-    def enumerate(self, columns: Sequence[int] | np.ndarray, reader: str) -> "Wiring":
-        """Finer pieces, in each of which `columns` are constant, so that `reader` may do anything with them."""
+    def enumerate(self, features: Sequence[int], reader: str) -> "Wiring":
+        """A piece for each legal value of `features`, so that `reader` may do anything with them."""
         pieces = list(self.pieces)
-        for index in self.moving(columns):
+        for index in features:
             feature, own = self.space.features[index], self.known[:, index]
             grid = feature.grid(MOST_ENUMERATED) if feature.changeable else None if feature.formula else own[:0]
             if grid is None:
                 many = f"`{feature.name}` has too many legal values to try each"
                 raise Opaque(f"{reader} may treat any value in a way of its own, and {many}")
-            values = np.union1d(grid, own[~np.isnan(own)])
-            pieces[index] = Pieces(values, values, pieces[index].gap)
-        return replace(self, pieces=pieces, found_sources=self.sources)
+            if len(values := np.union1d(grid, own[~np.isnan(own)])):
+                pieces[index] = Pieces(values, values, pieces[index].gap)
+        return replace(self, pieces=pieces) if features else self
 
-    def moving(self, columns: Sequence[int] | np.ndarray) -> list[int]:
-        """The features that move any of `columns` inside a piece."""
+    def lines(self, feature: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each piece of a feature that is not `bent`: a value in it, the columns there, and their slopes."""
+        strand, own = self.strands[feature], self.known[:, feature]
+        lows, highs = strand.pieces.lows, strand.pieces.highs
+        slopes = (strand.at_highs - strand.at_lows) / np.where(highs > lows, highs - lows, 1)[:, None]
+        if not self.space.features[feature].formula:
+            return lows, strand.at_lows, slopes
+        # A derived feature's ends may be too far out to extrapolate from.
+        anchors = np.clip(np.nan_to_num(np.fmin.reduce(own)), lows, highs)
+        return anchors, self.tables({feature: anchors})[feature], slopes
+
+    def moving(self, columns: Sequence[int] | None = None) -> list[int]:
+        """The features that move any column, or any of `columns`, inside a piece."""
+        columns = range(len(self.resting)) if columns is None else columns
         return [j for j, each in enumerate(self.strands) if each.varies[:, np.isin(each.columns, columns)].any()]
+
+    @property
+    def _batch(self) -> int:
+        return CELLS_A_PROBE // (len(self.resting) + len(self.pieces)) + 1
 
 
 def dense(columns: Any) -> np.ndarray:
@@ -186,72 +161,11 @@ def dense(columns: Any) -> np.ndarray:
     return array.astype(float, copy=False) if array.dtype.kind in "biuf" else np.where(pd.isna(array), np.nan, array)
 
 
-def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return (first != second) & ~(pd.isna(first) & pd.isna(second))
-
-
-def span(feature: Feature, known: np.ndarray) -> Pieces:
-    present = known[~np.isnan(known)]
-    gap = len(present) < len(known) or (feature.optional and feature.changeable) or bool(feature.formula)
-    if feature.levels:
-        levels = np.arange(len(feature.levels), dtype=float) if feature.changeable else np.unique(present)
-        return Pieces(levels, levels, gap) if len(levels) else Pieces(np.zeros(1), np.zeros(1), gap)
-    reach = [-UNBOUNDED, UNBOUNDED] if feature.formula else []
-    if feature.changeable:
-        leeway = 0 if feature.continuous else TOLERANCE
-        reach = [feature.at_least(np.array(feature.low - leeway)), feature.at_most(np.array(feature.high + leeway))]
-    values = np.concatenate([present, reach])
-    values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
-    return Pieces(values.min(keepdims=True), values.max(keepdims=True), gap)
-
-
-@dataclass
-class _Crossings:
-    """Brackets, in raw values, around each point where one of a feature's columns passes a cut."""
-
-    column: np.ndarray  # among the feature's own
-    cut: np.ndarray
-    rising: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    guess: np.ndarray  # where a straight line would cross
-
-    @staticmethod
-    def of(strand: Strand, cuts: Mapping[int, np.ndarray]) -> "_Crossings":
-        found = [np.empty((6, 0))]
-        for piece, own in zip(*np.nonzero(strand.varies), strict=True):
-            if len(all_cuts := cuts.get(strand.columns[own], ())):
-                first, last = float(strand.at_lows[piece, own]), float(strand.at_highs[piece, own])
-                if np.isnan([first, last]).any():
-                    raise Opaque("its preprocessing turns some legal values into gaps")
-                low, high = strand.pieces.lows[piece], strand.pieces.highs[piece]
-                passed = np.asarray(all_cuts)[(all_cuts >= np.fmin(first, last)) & (all_cuts < np.fmax(first, last))]
-                with np.errstate(all="ignore"):
-                    guess = low + (passed - first) / (last - first) * (high - low)
-                found.append(np.stack(np.broadcast_arrays(own, passed, last > first, low, high, guess)))
-        column, cut, rising, lows, highs, guesses = np.concatenate(found, axis=1)
-        return _Crossings(column.astype(int), cut, rising.astype(bool), lows, highs, guesses)
-
-    @property
-    def open(self) -> np.ndarray:
-        return np.nextafter(self.low, np.inf) < self.high
-
-    def ask(self, attempt: int) -> np.ndarray:
-        """A value inside each open bracket. The first few settle a column that is untouched, or merely scaled."""
-        slack = 1e-13 * np.abs(self.guess)
-        hints = [self.cut, np.nextafter(self.cut, np.inf), self.guess - slack, self.guess + slack]
-        middle = _halfway(self.low, self.high)
-        hint = hints[attempt] if attempt < len(hints) else middle
-        return np.where((hint > self.low) & (hint < self.high), hint, middle)[self.open]
-
-    def narrow(self, asked: np.ndarray, table: np.ndarray) -> None:
-        which = np.flatnonzero(self.open)
-        before = (table[np.arange(len(which)), self.column[which]] <= self.cut[which]) == self.rising[which]
-        self.low[which[before]], self.high[which[~before]] = asked[before], asked[~before]
-
-
-def _halfway(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Halfway by the count of floats between them, so that 64 steps close any bracket."""
-    first, last = (np.abs(end).view(np.int64) * np.where(end < 0, -1, 1) for end in (low, high))
-    middle = (first >> 1) + (last >> 1) + (first & last & 1)
-    return np.copysign(np.abs(middle).view(np.float64), middle)
+def _probe(feed: Feed, rows: np.ndarray) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            return feed(rows)
+    except (Opaque, InputError):
+        raise
+    except Exception as error:
+        raise Opaque(f"its preprocessing fails on values within the features' bounds ({brief(error)})") from error

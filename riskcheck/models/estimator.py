@@ -1,0 +1,138 @@
+"""Boosters and scikit-learn classifiers, alone or behind preprocessing, as models."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import RegressorMixin
+
+from riskcheck.errors import InputError
+from riskcheck.models.base import Model, Opaque
+from riskcheck.models.decision import as_logits
+from riskcheck.models.libraries.head import Head, classes_of, logistic, logistic_link, qualified
+from riskcheck.models.libraries.lightgbm import LightGBM
+from riskcheck.models.libraries.sklearn import Linear, head_of
+from riskcheck.models.libraries.wrappers import Parts
+from riskcheck.models.libraries.xgboost import XGBoost
+from riskcheck.models.outputs import label_indices
+from riskcheck.models.reading import parity
+from riskcheck.models.reading.steps import chained, passed
+from riskcheck.models.reading.tracing import trace, traced
+from riskcheck.models.reading.wiring import Wiring
+from riskcheck.models.signature import Signature, choose_inputs
+from riskcheck.models.structure import Additive, Ensemble
+from riskcheck.names import positions
+from riskcheck.space import Space
+from riskcheck.suite import ModelSpec
+
+if TYPE_CHECKING:
+    import torch
+
+NEAR_TIE = 1e-6  # in log-odds; libraries break ties in ways of their own
+HEADS: dict[str, Any] = {"xgboost": XGBoost, "lightgbm": LightGBM, "sklearn": head_of}
+
+
+@dataclass(eq=False, kw_only=True)
+class Estimator(Model):
+    native: Any  # the user's object, or its head if it is a bare booster
+    parts: Parts
+    head: Head
+    signature: Signature
+    raw: list[str | None]  # the raw column behind each of the head's
+    named: bool  # it was fitted on a frame
+    raw_scores: bool  # the scores are the logistic of `decision_function`
+
+    def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
+        if self.raw_scores:
+            return logistic(np.asarray(self._call("decision_function", rows, space), float).reshape(len(rows), -1))
+        return np.asarray(self._call("predict_proba", rows, space), float)
+
+    def decide(self, rows: np.ndarray, space: Space, scores: np.ndarray) -> np.ndarray:
+        decided = self.decision.predict(scores)
+        if self.classes is None or not hasattr(self.native, "predict"):
+            return decided
+        lead = self.decision.lead(as_logits(scores), np.arange(scores.shape[1]) == decided[:, None])
+        if len(asked := np.flatnonzero((lead < NEAR_TIE) | (type(self.head) is Head))):
+            decided[asked] = label_indices(self._call("predict", rows[asked], space), self.classes)
+        return decided
+
+    def structure(self, space: Space, known: np.ndarray) -> Ensemble | Additive:
+        self.head.require_readable()
+        self.parts.require_one_calibration()
+        categories = self.head.categories(self.raw, space)
+        numbers = [j for j, feature in enumerate(space.features) if feature.name in categories and not feature.levels]
+        wiring = Wiring.of(lambda rows: self._given(rows, space), space, known).enumerate(numbers, "a category")
+        structure = self.head.structure(passed(chained([*self.parts.steps, *self.head.steps]), wiring))
+        link = logistic_link(len(structure.base), structure.link.error) if self.raw_scores else structure.link
+        structure = replace(structure, link=self.parts.calibrated(link, self.head.dtype))
+        parity.check(structure, lambda rows: self.scores(rows, space), space, known)
+        return structure
+
+    def network(self, space: Space, known: np.ndarray) -> "torch.nn.Module":
+        if qualified(self.parts.last) == "sklearn.MLPClassifier" and not self.parts.calibrations:
+            from riskcheck.models.networks import perceptron
+
+            return perceptron.as_network(self.parts.last, chained(self.parts.steps), self.inputs, space, known)
+        if isinstance(self.head, Linear) and isinstance(structure := self.structure(space, known), Additive):
+            from riskcheck.models.networks import additive
+
+            return additive.as_network(structure, space, known)
+        raise Opaque("it gives no gradients")
+
+    def _call(self, method: str, rows: np.ndarray, space: Space) -> Any:
+        given, front = self._given(rows, space), self.parts.front
+        return getattr(self.native, method)(given if front is None else front.transform(given))
+
+    def _given(self, rows: np.ndarray, space: Space) -> Any:
+        """The rows as the first step was fitted on them."""
+        frame = self.signature.cast(space.decode(rows.copy(), self.inputs))
+        categories = self.head.categories(self.raw, space)
+        for name, levels in categories.items():
+            codes = np.nan_to_num(positions(frame[name], levels), nan=-1).astype(int)
+            frame[name] = pd.Categorical.from_codes(codes, levels)
+        return frame if self.named or categories else frame.to_numpy()
+
+
+def from_estimator(native: Any, parts: Parts, spec: ModelSpec, columns: list[str], signature: Signature) -> Estimator:
+    head = HEADS.get(qualified(parts.last).partition(".")[0], Head)(parts.last)
+    first, classes = Head(parts.steps[0]) if parts.steps else head, classes_of(native)
+    if _is_booster(native) and not hasattr(native, "predict_proba"):
+        native = head
+    if parts.steps:
+        inputs, raw, levels = trace(chained(parts.steps), spec.inputs, columns, signature.names)
+    else:
+        inputs = choose_inputs(head.names(columns) or signature.names, head.width, spec.inputs, columns)
+        raw, levels = list(inputs), {}
+    if spec.threshold and not hasattr(native, "predict_proba"):
+        raise InputError(f"{head.kind} gives no probabilities, so `threshold` cannot apply. Calibrate it first")
+    single = any(dtype == np.float32 for dtype in signature.types.values())
+    return Estimator(
+        kind=head.kind + ", in a pipeline" * bool(parts.steps) + ", calibrated" * bool(parts.calibrations),
+        inputs=inputs,
+        classes=classes,
+        levels=levels | traced(chained(head.steps), raw)[1] | head.categories(raw, None),
+        decision=parts.decision(),
+        margin=max(head.margin, 1e-5) if head.margin and single else head.margin,
+        native=native,
+        parts=parts,
+        head=head,
+        signature=signature,
+        raw=raw,
+        named=first.names(columns) is not None or first.width is None,
+        raw_scores=not hasattr(native, "predict_proba") or (parts.cuts_raw_scores and not spec.threshold),
+    )
+
+
+def is_classifier(thing: Any) -> bool:
+    """Whether it gives scores for classes."""
+    ranks = hasattr(thing, "decision_function") and hasattr(thing, "classes_")
+    return ranks or hasattr(thing, "predict_proba") or _is_booster(thing)
+
+
+def is_regressor(thing: Any) -> bool:
+    return isinstance(thing, RegressorMixin)
+
+
+def _is_booster(thing: Any) -> bool:
+    return qualified(thing).startswith(("xgboost.", "lightgbm."))

@@ -1,0 +1,82 @@
+"""Which kind of model a loaded object is."""
+
+import sys
+from typing import Any
+
+from riskcheck.errors import InputError
+from riskcheck.models import onnx
+from riskcheck.models.base import Model
+from riskcheck.models.function import Function
+from riskcheck.models.libraries.head import classes_of, qualified
+from riskcheck.models.signature import Signature, choose_inputs
+from riskcheck.suite import ModelSpec
+
+
+def as_model(thing: Any, preprocess: Any, spec: ModelSpec, columns: list[str], signature: Signature) -> Model:
+    if _is_module(thing) or not (
+        hasattr(thing, "predict") or hasattr(thing, "predict_proba") or hasattr(thing, "steps")
+    ):
+        return _callable(thing, preprocess, spec, columns, signature)
+    # scikit-learn is loaded only for the models that may be made of it.
+    from riskcheck.models.estimator import from_estimator, is_classifier, is_regressor
+    from riskcheck.models.libraries.wrappers import Parts
+    from riskcheck.models.reading.steps import chained
+
+    parts = Parts.of(thing, preprocess)
+    if _is_module(parts.last):
+        return _callable(parts.last, chained(parts.steps), spec, columns, signature)
+    if is_classifier(thing):
+        return from_estimator(thing, parts, spec, columns, signature)
+    if not hasattr(thing, "predict"):
+        raise InputError(f"expected a model; found a {type(thing).__name__} that does not predict")
+    if spec.output is None and is_regressor(parts.last):
+        raise InputError(f"expected a classifier; found a {type(parts.last).__name__}. State its `output` if it is one")
+    if preprocess is None and hasattr(thing, "feature_names_in_"):
+        signature = Signature(list(thing.feature_names_in_), signature.types)
+    model = _callable(thing.predict, preprocess, spec, columns, signature, classes_of(thing))
+    model.kind = type(parts.last).__name__
+    return model
+
+
+def _callable(
+    thing: Any,
+    preprocess: Any,
+    spec: ModelSpec,
+    columns: list[str],
+    signature: Signature,
+    classes: list[Any] | None = None,
+) -> Model:
+    """A network, an ONNX session or a function, perhaps behind a transformer."""
+    is_session = qualified(thing) == "onnxruntime.InferenceSession"
+    if not (is_session or callable(thing)):
+        raise InputError(f"expected a classifier, a torch module or a function; found {type(thing).__name__}")
+    levels: dict[str, list[Any]] = {}
+    if preprocess is None:
+        own, width = onnx.slots_of(thing, columns) if is_session else (None, None)
+        inputs = choose_inputs(own or signature.names, width, spec.inputs, columns)
+    else:
+        from riskcheck.models.reading.tracing import trace
+
+        inputs, _, levels = trace(preprocess, spec.inputs, columns, signature.names)
+    if _is_module(thing):
+        from riskcheck.models.networks.module import from_module
+
+        model = from_module(thing, inputs, spec.output, preprocess)
+        model.levels = levels
+        return model
+    shared: dict[str, Any] = {
+        "inputs": inputs,
+        "levels": levels,
+        "classes": classes,
+        "labels": classes or spec.classes,
+        "output": spec.output,
+        "preprocess": preprocess,
+    }
+    if is_session:
+        scoring, labelling = onnx.graphs(thing, spec.output)
+        return onnx.Onnx(kind="ONNX graph", function=scoring, labelling=labelling, margin=1e-5, **shared)
+    return Function(kind="function", function=thing, signature=signature, **shared)
+
+
+def _is_module(thing: Any) -> bool:
+    return "torch" in sys.modules and isinstance(thing, sys.modules["torch"].nn.Module)

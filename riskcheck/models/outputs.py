@@ -1,0 +1,68 @@
+"""From what a function or a network returns to a probability for each class."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from riskcheck.errors import AuditError, listed
+from riskcheck.models.libraries.head import both_classes, logistic
+from riskcheck.names import positions, spelling
+
+Output = Literal["logits", "probabilities", "labels"]
+ROUNDING = 1e-3  # of probabilities that were rounded, or computed at low precision
+
+
+def infer_output(returned: Any) -> Output:
+    """Ask once and keep the answer: a small batch of logits can look like probabilities."""
+    values = _table(returned)
+    if values.dtype.kind != "f" and values.shape[1] == 1:
+        return "labels"
+    return "probabilities" if _are_probabilities(values.astype(float)) else "logits"
+
+
+def as_scores(returned: Any, output: str, classes: Sequence[Any] | None = None) -> np.ndarray:
+    """One column is the second class's score. `classes` are needed for labels other than 0 and 1."""
+    values = _table(returned)
+    if output == "labels":
+        return np.eye(len(classes or (0, 1)))[label_indices(values, classes or (0, 1))]
+    values = values.astype(float)
+    if output == "logits":
+        with np.errstate(invalid="ignore"):
+            return logistic(np.clip(values, -1e300, 1e300))
+    if not _are_probabilities(values):
+        found = f"found values from {np.nanmin(values):.4g} to {np.nanmax(values):.4g}"
+        raise AuditError(f"expected probabilities that add up to 1; {found}. If they are logits, set `output: logits`")
+    return (both_classes(values) if values.shape[1] == 1 else values).clip(0, None)
+
+
+def label_indices(labels: Any, classes: Sequence[Any]) -> np.ndarray:
+    """A number that names no class is a position among them, as long as they all have words for names."""
+    if (values := _table(labels)).shape[1] != 1:
+        raise AuditError(f"expected one label for each row; the model gave shape {values.shape}")
+    found = positions(values[:, 0], classes)
+    if values.dtype.kind in "biuf" and all(spelling(name) == str(name).strip() for name in classes):
+        found = np.where(found >= 0, found, positions(values[:, 0], range(len(classes))))
+    if not (found >= 0).all():
+        stranger = values[np.argmin(found >= 0), 0]
+        advice = "`classes` lists the labels that the model gives"
+        raise AuditError(f"expected a label among {listed(classes)}; the model gave `{stranger}`. {advice}")
+    return found.astype(int)
+
+
+def _table(returned: Any) -> np.ndarray:
+    if hasattr(returned, "detach"):  # a torch tensor
+        returned = returned.detach().cpu()
+    values = np.asarray(returned)
+    if values.ndim not in (1, 2):
+        raise AuditError(f"expected a label or scores for each row; the model gave shape {values.shape}")
+    values = values[:, None] if values.ndim == 1 else values
+    return pd.DataFrame(values).infer_objects().to_numpy() if values.dtype == object else values
+
+
+def _are_probabilities(values: np.ndarray) -> bool:
+    """NaN passes, to be reported as what it is."""
+    outside = (values < -ROUNDING) | (values > 1 + ROUNDING)
+    unbalanced = values.shape[1] > 1 and (np.abs(values.sum(axis=1) - 1) > ROUNDING * values.shape[1]).any()
+    return not (outside.any() or unbalanced)

@@ -1,0 +1,50 @@
+"""The columns that a model expects, and their types."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_string_dtype
+
+from riskcheck.errors import InputError, listed
+
+
+@dataclass(frozen=True)
+class Signature:
+    names: list[str] | None = None
+    types: Mapping[str | None, np.dtype] = field(default_factory=dict)  # by column; under None, of every column
+
+    def cast(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The frame in the signature's types. No value is rounded to a whole number on the way."""
+        changed = {}
+        for name, column in frame.items() if self.types else ():
+            dtype = self.types.get(name, self.types.get(None))
+            if dtype is None or column.dtype == dtype:
+                continue
+            if dtype.kind not in "biuf":
+                words = column.astype(object)
+                changed[name] = words if is_string_dtype(column) else words.map(_text, na_action="ignore")
+                continue
+            values = column.to_numpy(float, na_value=np.nan)
+            with np.errstate(invalid="ignore"):
+                narrow = values.astype(dtype)
+            changed[name] = narrow if dtype.kind == "f" or (narrow == values).all() else values
+        return frame.assign(**changed) if changed else frame
+
+
+def _text(value: object) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def choose_inputs(
+    own: Sequence[str] | None, width: int | None, stated: list[str] | None, columns: list[str]
+) -> list[str]:
+    """The model's `own` names, else the suite's, else the table's `columns`. `width` is how many it takes."""
+    if own is not None and stated is not None and list(own) != stated:
+        raise InputError(f"`inputs` lists {listed(stated)}, but the model's own are {listed(own)}. Leave `inputs` out")
+    inputs = list(own or stated or columns)
+    if own is None and width is not None and width != len(inputs):
+        found = f"found {len(inputs)}: {listed(inputs)}"
+        raise InputError(f"the model takes {width} unnamed columns; {found}. List them, in order, as `inputs`")
+    return inputs

@@ -1,0 +1,62 @@
+"""SHA-256 digests of models' content."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+
+def digest_of_files(paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
+
+
+def digest_of_object(thing: Any) -> str:
+    """The same in every process, which the bytes of a pickle are not."""
+    with open(os.devnull, "wb") as nowhere:
+        walker = _Walker(nowhere)
+        with suppress(Exception):  # past a part that cannot be walked, such as a connection, nothing more counts
+            walker.dump(thing)
+    return walker.digest.hexdigest()
+
+
+class _Walker(cloudpickle.Pickler):
+    """Lets pickle visit everything in an object, and hashes the plain values that it meets."""
+
+    def __init__(self, file: Any) -> None:
+        super().__init__(file)
+        self.digest = hashlib.sha256()
+
+    def persistent_id(self, thing: Any) -> Any:
+        if thing is ...:  # what stands in the stream for a value that has been hashed
+            return None
+        if (content := _content(thing)) is None:
+            return None
+        self.digest.update(content)
+        return ...
+
+
+def _content(thing: Any) -> bytes | None:
+    if isinstance(thing, type):
+        return thing.__qualname__.encode()
+    if isinstance(thing, str) and thing.endswith(".py"):  # where code lies is not part of it
+        return b""
+    if isinstance(thing, str | int | float):
+        return repr(thing).encode()
+    if isinstance(thing, bytes | bytearray):
+        return bytes(thing)
+    if isinstance(thing, set | frozenset):
+        return repr(sorted(map(repr, thing))).encode()
+    if type(thing).__module__.startswith("torch") and hasattr(thing, "is_leaf"):
+        return thing.detach().cpu().double().numpy().tobytes()
+    if isinstance(thing, np.ndarray) and not thing.dtype.hasobject:  # field by field, since padding is not content
+        return b"".join(thing[name].tobytes() for name in thing.dtype.names) if thing.dtype.names else thing.tobytes()
+    return None

@@ -1,0 +1,49 @@
+"""Objects made by the user's own code: `python:FILE:FACTORY`."""
+
+import runpy
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from riskcheck.errors import InputError, suggestion
+from riskcheck.models.base import brief
+
+
+def locate_factory(uri: str, folder: Path) -> tuple[Path, str]:
+    file, _, name = uri.removeprefix("python:").rpartition(":")
+    if not file or not name.isidentifier():
+        raise InputError(f"expected `python:FILE:FACTORY`; found `{uri}`")
+    if not (path := (folder / file).resolve()).is_file():
+        raise InputError(f"no such file: {path}")
+    return path, name
+
+
+def call_factory(uri: str, folder: Path) -> Any:
+    path, name = locate_factory(uri, folder)
+    try:
+        with importable(path.parent):
+            defined = runpy.run_path(str(path))
+            if callable(defined.get(name)):
+                return defined[name]()
+    except (Exception, SystemExit) as error:  # an exit in there must not become the audit's status
+        raise InputError(f"`{name}` in {path.name} raised {brief(error)}") from error
+    functions = [key for key, value in defined.items() if callable(value)]
+    raise InputError(f"{path.name} defines no function `{name}`. {suggestion(name, functions)}")
+
+
+@contextmanager
+def importable(folder: Path) -> Iterator[None]:
+    """Lets code import its neighbours, and then forgets them: a baseline may have its own, of the same names."""
+    before = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        for name in set(sys.modules) - before:
+            top = name.partition(".")[0]
+            file = Path(getattr(sys.modules[name], "__file__", None) or "")
+            if top not in before and (file == folder / f"{top}.py" or file.is_relative_to(folder / top)):
+                del sys.modules[name]

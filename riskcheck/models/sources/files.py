@@ -1,0 +1,115 @@
+"""Model files, and which of them need trust."""
+
+import io
+import re
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from riskcheck.errors import InputError, listed
+
+# Beside those that skops itself trusts: these hold numbers and names, and run nothing that a file could choose.
+INERT = re.compile(
+    r"""collections\.(OrderedDict|defaultdict) | functools\.partial | numpy\.(dtype|clip)
+    | xgboost\.(core\.Booster|sklearn\.XGB(RF)?Classifier) | lightgbm\.(basic\.Booster|sklearn\.LGBMClassifier)
+    | sklearn\.(
+        tree\._tree\.Tree | ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
+        | calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)
+        | compose\._column_transformer\.(make_column_selector|_RemainderColsList)
+        | metrics\._scorer\._\w*Scorer | metrics\._(classification|ranking)\.\w+_(score|loss)
+        | model_selection\._split\.\w*(Fold|Split) | feature_selection\._\w+\.(chi2|f_classif|mutual_info_classif)
+        | neural_network\._stochastic_optimizers\.(Adam|SGD)Optimizer | utils\.validation\.check_array
+        | utils\._bunch\.Bunch
+    )""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A model that cannot be pickled, kept as the bytes that it is made from."""
+
+    content: bytes | str
+    unpack: Callable[[Any], Any]
+
+
+def require_trust(trusted: bool, what: str) -> None:
+    if not trusted:
+        remedy = "If you trust where it came from, set `trust_pickle: true` beside `uri`"
+        raise InputError(f"{what}, which can run any code when it is loaded. {remedy}")
+
+
+def read_file(path: Path, trusted: bool) -> Any:
+    content, suffix = path.read_bytes(), path.suffix.lower()
+    if content.startswith((b"tree\n", b"tree\r\n")):
+        return _lightgbm(content)
+    if content.lstrip().startswith(b"{"):
+        import xgboost
+
+        return xgboost.Booster(model_file=bytearray(content))
+    if suffix == ".skops":
+        return _skops(content, path.name, trusted)
+    if suffix == ".onnx":
+        from riskcheck.models.onnx import open_session
+
+        return Packed(str(path) if parts_of(path)[1:] else content, open_session)
+    if suffix in (".pt2", ".pt", ".pth"):
+        require_trust(trusted, f"`{path.name}` is a torch file")
+        return Packed(content, _exported if suffix == ".pt2" else _torch)
+    if suffix in (".joblib", ".pkl", ".pickle", ".gz") or content.startswith(b"\x80"):
+        require_trust(trusted, f"`{path.name}` is a pickle")
+        import joblib
+
+        return joblib.load(io.BytesIO(content))
+    expected = "XGBoost's JSON or UBJSON, LightGBM's text, .skops, .onnx, .joblib, .pkl, .pt2 or .pt"
+    remedy = f" For a factory, write `python:{path.name}:FUNCTION`." if suffix == ".py" else ""
+    raise InputError(f"`{path.name}` is in no known format; expected {expected}.{remedy}")
+
+
+def parts_of(path: Path) -> list[Path]:
+    """A file, and the weights that ONNX may keep beside it."""
+    return [part for part in (path, path.with_name(f"{path.name}.data")) if part.is_file()]
+
+
+def packed_program(program: Any) -> Packed:
+    import torch
+
+    torch.export.save(program, buffer := io.BytesIO())
+    return Packed(buffer.getvalue(), _exported)
+
+
+def _lightgbm(content: bytes) -> Any:
+    import lightgbm
+
+    if b"\nend of trees" not in content:  # LightGBM would end the process
+        raise InputError("the LightGBM file is cut short")
+    return lightgbm.Booster(model_str=content.decode().replace("\r\n", "\n"))
+
+
+def _skops(content: bytes, name: str, trusted: bool) -> Any:
+    import skops.io
+
+    types = skops.io.get_untrusted_types(data=content)
+    if unknown := [each for each in types if not INERT.fullmatch(each)]:
+        require_trust(trusted, f"`{name}` holds {listed(unknown)}")
+    return skops.io.loads(content, trusted=types)
+
+
+def _exported(content: bytes) -> Any:
+    import torch
+
+    return torch.export.load(io.BytesIO(content)).module()
+
+
+def _torch(content: bytes) -> Any:
+    import torch
+
+    file = io.BytesIO(content)
+    scripted = zipfile.is_zipfile(file) and any(n.endswith("/constants.pkl") for n in zipfile.ZipFile(file).namelist())
+    file.seek(0)
+    found = torch.jit.load(file, "cpu") if scripted else torch.load(file, "cpu", weights_only=False)
+    if isinstance(found, dict):
+        raise InputError("the file holds weights but no architecture. Build the network in a `python:FILE:FACTORY`")
+    return found

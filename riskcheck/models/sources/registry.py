@@ -1,0 +1,94 @@
+"""MLflow models: from the registry, a run or a folder."""
+
+import atexit
+import re
+import shutil
+import tempfile
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from mlflow.exceptions import MlflowException
+
+from riskcheck.errors import AuditError, InputError, without_credentials
+from riskcheck.models.base import Origin, brief
+from riskcheck.models.signature import Signature
+from riskcheck.models.sources.digests import digest_of_files
+from riskcheck.models.sources.factories import importable
+from riskcheck.models.sources.files import read_file, require_trust
+
+# Each flavour's key for its model file. The file is read as any other, since MLflow takes its word on what to trust.
+DATA_KEYS = {"xgboost": "data", "lightgbm": "data", "sklearn": "pickled_model", "pytorch": "model_data", "onnx": "data"}
+REGISTERED = re.compile(r"models:/+(?P<name>[^/@]+)(?:@(?P<alias>[^/]+)|/(?P<version>[^/]+))/?")
+NOT_THERE = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
+
+
+def download(uri: str, tracking_uri: str | None) -> tuple[Path, Origin]:
+    """A local copy that lasts as long as the process, since a pyfunc may read its files at any time."""
+    folder = tempfile.mkdtemp(prefix="riskcheck-model-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    try:
+        version = _registered(uri, tracking_uri)
+        uri = "models:/{}/{}".format(*version) if version else uri
+        path = mlflow.artifacts.download_artifacts(
+            uri, dst_path=folder, tracking_uri=tracking_uri, registry_uri=tracking_uri
+        )
+    except Exception as error:
+        missing = isinstance(error, MlflowException) and error.error_code in NOT_THERE
+        absent = missing or isinstance(error, FileNotFoundError) or "please ensure that the path" in str(error)
+        message = f"cannot fetch `{without_credentials(uri)}`: {brief(error)}"
+        raise (InputError if absent else AuditError)(message) from None
+    return Path(path), Origin(without_credentials(uri), version=version)
+
+
+def read_folder(folder: Path, origin: Origin, trusted: bool) -> tuple[Any, Origin, Signature]:
+    if not (folder / "MLmodel").is_file():
+        raise InputError(f"`{origin.uri}` is not an MLflow model: it has no MLmodel file")
+    meta = mlflow.models.Model.load(str(folder))
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and "__pycache__" not in path.parts)
+    digest = digest_of_files(path for path in files if path.name != "registered_model_meta")
+    origin = replace(origin, digest=digest, logged_id=getattr(meta, "model_id", None))
+    return _model(folder, meta.flavors, trusted), origin, signature_of(meta)
+
+
+def _registered(uri: str, tracking_uri: str | None) -> tuple[str, str] | None:
+    """The name and version that a registry URI means now."""
+    if not (match := REGISTERED.fullmatch(uri)):
+        return None
+    client, name, version = mlflow.MlflowClient(tracking_uri, tracking_uri), match["name"], match["version"]
+    if match["alias"]:
+        return name, str(client.get_model_version_by_alias(name, match["alias"]).version)
+    if version.isdigit():
+        return name, str(client.get_model_version(name, version).version)
+    latest = client.get_registered_model(name).latest_versions
+    numbers = [int(each.version) for each in latest if version.lower() in ("latest", each.current_stage.lower())]
+    if not numbers:
+        raise MlflowException.invalid_parameter_value(f"no version of `{name}` is `{version}`")
+    return name, str(max(numbers))
+
+
+def _model(folder: Path, flavours: dict[str, Any], trusted: bool) -> Any:
+    loader = flavours.get("python_function", {}).get("loader_module")
+    flavour = next((name for name in DATA_KEYS if name in flavours and loader in (None, f"mlflow.{name}")), None)
+    code = flavours.get(flavour or "python_function", {}).get("code")
+    with importable(folder / code) if code and trusted else nullcontext():
+        if flavour is None:
+            require_trust(trusted, "it is an MLflow pyfunc")
+            return mlflow.pyfunc.load_model(str(folder), suppress_warnings=True).predict
+        path = folder / flavours[flavour][DATA_KEYS[flavour]]
+        return read_file(next(path.glob("model.pt*")) if path.is_dir() else path, trusted)
+
+
+def signature_of(meta: Any) -> Signature:
+    if (schema := meta.get_input_schema()) is None:
+        return Signature()
+    if schema.is_tensor_spec() and len(schema.inputs) == 1:
+        return Signature(None, {None: schema.inputs[0].type})
+    if not schema.has_input_names():
+        return Signature()
+    types = {column.name: getattr(column.type, "to_numpy", lambda: None)() for column in schema.inputs}
+    return Signature(
+        schema.input_names(), {n: own for n, own in types.items() if own is not None and own.kind in "biufU"}
+    )
