@@ -1,8 +1,28 @@
 """A robustness gate for tabular models."""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from riskcheck.errors import AuditError, InputError
+
+if TYPE_CHECKING:
+    from riskcheck.folders import load_result
+    from riskcheck.pipeline import audit
+    from riskcheck.result import Result
+
+__all__ = ["AuditError", "InputError", "Result", "audit", "load_result"]
 
 # Set before the libraries load: nothing but the tracking server may touch the network.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")
 os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
+
+_HOMES = {"audit": "pipeline", "load_result": "folders", "Result": "result"}
+
+
+def __getattr__(name: str) -> Any:
+    """Loads the audit on first use, so that `riskcheck --help` and other pytest runs stay quick."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'riskcheck' has no attribute {name!r}")
+    return getattr(import_module(f"riskcheck.{_HOMES[name]}"), name)

@@ -1,7 +1,7 @@
 """A metric as the per-row values behind it, so that any segment of rows gets its own value and bounds."""
 
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 from scipy.special import bdtr, betaincinv, stdtrit
@@ -17,7 +17,7 @@ class Measure:
     late: np.ndarray | None = None  # the search was still finding these rows' flips in its second half
     doubts: tuple[str, ...] = ()  # reasons not to trust the search behind it
     certified: tuple[float, float] = (-np.inf, np.inf)  # bounds that hold at the suite's confidence by construction
-    absent: str = field(default="it has no rows to be measured on")  # why it has no value, if it has none
+    absent: str = "it has no rows to be measured on"  # why it has no value, if it has none
 
     @staticmethod
     def unavailable(reason: str) -> "Measure":
@@ -26,7 +26,7 @@ class Measure:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def among(self, chosen: np.ndarray) -> "Measure":
+    def among(self, chosen: np.ndarray) -> Self:
         """The metric on those audit rows for which `chosen` is true."""
         kept = chosen[self.positions]
         if kept.all():
@@ -59,6 +59,48 @@ class Measure:
             return -np.inf, np.inf
         reach = stdtrit(count - 1, confidence) * self.values.std(ddof=1) / np.sqrt(count)
         return float(self.values.mean() - reach), float(self.values.mean() + reach)
+
+
+class BalancedRate(Measure):
+    """The mean of each class's own rate. `values` has two columns: the hit, and the class."""
+
+    @property
+    def value(self) -> float | None:
+        return float(np.mean([hits.mean() for hits in self._by_class()])) if len(self) else None
+
+    def bounds(self, confidence: float) -> tuple[float, float]:
+        groups = self._by_class()
+        each = [clopper_pearson(hits.sum(), len(hits), 1 - (1 - confidence) / len(groups)) for hits in groups]
+        low, high = np.mean(each, axis=0)
+        return float(low), float(high)
+
+    def _by_class(self) -> list[np.ndarray]:
+        hits, classes = self.values.T
+        return [hits[classes == each] for each in np.unique(classes)]
+
+
+class RateDifference(Measure):
+    """One model's rate less another's. `values` has a column for each, NaN where that model's rate skips the row."""
+
+    DRAWS = 20_000
+
+    @property
+    def value(self) -> float | None:
+        if np.isnan(self.values).all(axis=0).any():
+            return None
+        first, second = np.nanmean(self.values, axis=0)
+        return float(first - second)
+
+    def bounds(self, confidence: float) -> tuple[float, float]:
+        """A Bayesian bootstrap of the table's rows, with one adverse row added, as Clopper-Pearson adds one."""
+        kinds, counts = np.unique(np.nan_to_num(self.values, nan=-1), axis=0, return_counts=True)
+        found = []
+        for adverse, quantile in (([0, 1], 1 - confidence), ([1, 0], confidence)):
+            cells = np.vstack([kinds, adverse])
+            weights = np.random.default_rng(0).standard_gamma(np.append(counts, 1), (self.DRAWS, len(cells)))
+            rates = (weights @ (cells == 1)) / (weights @ (cells >= 0))
+            found.append(float(np.quantile(rates[:, 0] - rates[:, 1], quantile)))
+        return found[0], found[1]
 
 
 def clopper_pearson(hits: float, count: int, confidence: float) -> tuple[float, float]:

@@ -45,6 +45,10 @@ class Plugin:
     function: Callable[..., Any]
     parameters: dict[str, Parameter]
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {name: parameter.default for name, parameter in self.parameters.items()}
+
     def validate(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """The user's settings, each of its parameter's type."""
         valid = {}

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from riskcheck.attacks import Problem
-from riskcheck.data.reading import read_table
+from riskcheck.data.reading import UNNAMED, read_table
 from riskcheck.data.selection import rows_where, sample_by_class
 from riskcheck.data.tables import Table
 from riskcheck.errors import AuditError, listed, suggestion
@@ -37,6 +37,7 @@ class Subject:
     scores: np.ndarray
     predicted: np.ndarray
     workers: int
+    spec: ModelSpec
 
     @cached_property
     def problem(self) -> Problem:
@@ -83,14 +84,14 @@ def prepare(
     workers: int = 1,
 ) -> Setup:
     """`model`, `audit`, `reference` and `baseline` replace the suite's; their paths start at the working folder."""
-    suite = suite if isinstance(suite, Suite) else load_suite(suite)
+    suite = load_suite(suite)
     data = suite.data
     roles = [name for name in (data.label, data.id, data.group) if name]
     dummies = [column for spec in suite.features.values() for column in spec.one_hot or ()]
     named = [*roles, *suite.features, *dummies, *(suite.model.inputs or ()), *(g.by for g in suite.gates if g.by)]
     reference_table = _table(suite, "reference", reference).headed(named)
     reference_table.require([data.label] if data.label else [])
-    columns = [column for column in reference_table.frame if column not in roles]
+    columns = [column for column in reference_table.frame if column not in roles and not column.startswith(UNNAMED)]
     specs = {"model": suite.model}
     if baseline is not None or suite.baseline:
         own = suite.baseline.model_dump(exclude_unset=True) if suite.baseline else {}
@@ -112,18 +113,20 @@ def prepare(
     with placed(suite, "data", "where"):
         eligible = rows_where(data.where, audit_table, space)
     subjects = {
-        key: _subject(suite, key, _victim(suite, key, specs[key], each, space, *encoded), eligible, workers)
+        key: _subject(suite, key, specs[key], _victim(suite, key, specs[key], each, space, *encoded), eligible, workers)
         for key, each in models.items()
     }
     return Setup(suite, reference_table, audit_table, space, subjects["model"], subjects.get("baseline"))
 
 
 def _table(suite: Suite, role: str, given: TableSource) -> Table:
-    if given is not None:
-        return read_table(given if isinstance(given, pd.DataFrame) else Path(given), role, suite.data.read)
-    if (stated := getattr(suite.data, role)) is None:
-        raise suite.error("data", role, message="this key is required")
-    return read_table(suite.folder / stated, role, suite.data.read)
+    if given is None:
+        if (stated := getattr(suite.data, role)) is None:
+            raise suite.error("data", role, message="this key is required")
+        given = suite.folder / stated
+    worded = [name for name, spec in suite.features.items() if any(isinstance(x, str) for x in spec.levels or ())]
+    source = given if isinstance(given, pd.DataFrame) else Path(given)
+    return read_table(source, role, suite.data.read, as_text=[*worded, suite.data.id or ""])
 
 
 def _model(suite: Suite, key: str, spec: ModelSpec, given: Any, columns: list[str], tracking: str | None) -> Model:
@@ -133,11 +136,13 @@ def _model(suite: Suite, key: str, spec: ModelSpec, given: Any, columns: list[st
         with placed(suite, key, "uri"):
             return load_model(spec.uri, spec, suite.folder, columns, tracking)
     if spec.preprocess is not None:
-        spec = spec.model_copy(update={"preprocess": _anchored(spec.preprocess, suite.folder)})
+        spec = spec.model_copy(update={"preprocess": anchored(spec.preprocess, suite.folder)})
     return load_model(str(given) if isinstance(given, PathLike) else given, spec, Path(), columns, tracking)
 
 
-def _anchored(uri: str, folder: Path) -> str:
+def anchored(uri: str, folder: Path) -> str:
+    """A model's URI that means the same from any folder."""
+    folder = folder.absolute()
     if uri.startswith("python:"):
         return f"python:{folder / uri.removeprefix('python:')}"
     return uri if ":/" in uri else str(folder / uri)
@@ -171,11 +176,11 @@ def _class_index(suite: Suite, name: Any, classes: list[Any], *keys: str) -> int
     return index
 
 
-def _subject(suite: Suite, key: str, victim: Victim, eligible: np.ndarray, workers: int) -> Subject:
+def _subject(suite: Suite, key: str, spec: ModelSpec, victim: Victim, eligible: np.ndarray, workers: int) -> Subject:
     goal = suite.threat.goal
     index = None if goal == "any" else _class_index(suite, goal, victim.classes, "threat", "goal")
     scores = victim.scores(victim.audit)
-    subject = Subject(suite, victim, index, eligible, scores, victim.predict(victim.audit, scores), workers)
+    subject = Subject(suite, victim, index, eligible, scores, victim.predict(victim.audit, scores), workers, spec)
     if not eligible.any():
         raise suite.error("data", "where", message="no row to attack: none satisfies this")
     if not len(subject.problem):

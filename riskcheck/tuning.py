@@ -17,7 +17,7 @@ def tune(
     plugin: Plugin, fixed: dict[str, Any], objective: Callable[[dict[str, Any]], float], trials: int, seed: int
 ) -> tuple[dict[str, Any], list[Trial]]:
     """The settings that maximise `objective`, and every trial. The defaults go first, so tuning never loses to them."""
-    defaults = {name: parameter.default for name, parameter in plugin.parameters.items()} | fixed
+    defaults = plugin.defaults | fixed
     free = {name: each for name, each in plugin.parameters.items() if each.search and name not in fixed}
     if not (trials and free):
         return defaults, []

@@ -1,8 +1,10 @@
 """What an attack is given, and what it gives back."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from riskcheck.space import Space
 class Proposal:
     rows: np.ndarray  # an encoded edit of each row; the row itself where there is none
     lower_bounds: np.ndarray | None = None  # proved: no legal flip is less perceptible; NaN where unknown
-    late: np.ndarray | None = None  # the row came within the budget only in the second half of the work allowed
+    late: np.ndarray | None = None  # it came within the budget only in the second half of the work, or was about to
     method: str = ""  # for the result: how the search went about it and, if it could prove nothing, why not
     doubts: tuple[str, ...] = ()  # reasons to think that flips were missed; any of them bars a searched pass
 
@@ -48,6 +50,9 @@ class Problem:
     seed: int = 0
     workers: int = 1
     budget_only: bool = False  # the caller asks only which rows flip within the budget, so a search may stop early
+    proofs: bool = True  # false if the caller has no use for lower bounds
+    stop: np.ndarray = field(default_factory=lambda: np.zeros(1, bool))  # long loops poll this, and give up once set
+    in_worker: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -64,11 +69,27 @@ class Problem:
 
     def map(self, attack: Callable[["Problem"], Proposal], size: int) -> Proposal:
         """Runs `attack` on `size` rows at a time, in threads. The parts are the same for any number of workers."""
-        parts = [replace(part, workers=1) for part in self.parts(size)]
-        if self.workers == 1 or len(parts) == 1:
-            return Proposal.join([attack(part) for part in parts])
-        pool = ThreadPoolExecutor(self.workers)
-        try:
-            return Proposal.join(list(pool.map(attack, parts)))
-        finally:
-            pool.shutdown(cancel_futures=True)  # after Ctrl-C, wait only for the parts under way
+        if self.in_worker:  # already inside a worker
+            return Proposal.join([attack(part) for part in self.parts(size)])
+        # Even one worker gets a thread, so that the main thread is free to take Ctrl-C.
+        stop, pool = np.zeros(1, bool), ThreadPoolExecutor(self.workers)
+        with _one_torch_thread():
+            try:
+                return Proposal.join(list(pool.map(attack, replace(self, stop=stop, in_worker=True).parts(size))))
+            finally:
+                stop[0] = True
+                pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    """The parts are the unit of parallel work; threads inside them would also reorder sums."""
+    torch = sys.modules.get("torch")
+    if torch is None or (threads := torch.get_num_threads()) == 1:
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,16 +1,106 @@
 """Reading a table as people save it."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
 
+from riskcheck.data.cells import typed
 from riskcheck.data.tables import Table
+from riskcheck.errors import InputError
 from riskcheck.suite import ReadOptions
 
+UNNAMED = "Unnamed: "  # a column without a header, such as a saved index, as pandas names it
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_TEXT = pd.StringDtype("pyarrow", na_value=float("nan"))
 
-def read_table(source: Path | pd.DataFrame, role: str, options: ReadOptions) -> Table:
-    if isinstance(source, pd.DataFrame):
-        return Table(f"the {role} table", source.rename(columns=str).reset_index(drop=True))
-    if source.suffix == ".parquet":
-        return Table(str(source), pd.read_parquet(source))
-    return Table(str(source), pd.read_csv(source, keep_default_na=False, na_values=[""]))
+
+def read_table(source: Path | pd.DataFrame, role: str, options: ReadOptions, as_text: Collection[str] = ()) -> Table:
+    """The columns in `as_text` keep their spelling, even if they look like numbers."""
+    path = source if isinstance(source, Path) else None
+    name = str(path) if path else f"the {role} table"
+    try:
+        frame = _read(path, options, as_text) if path else _named(source)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:  # each reader has errors of its own
+        raise InputError(f"{name}: cannot read the {role} table: {str(error).splitlines()[0]}") from None
+    if frame.empty:
+        raise InputError(f"{name}: the {role} table has no rows")
+    return Table(name, frame, path.absolute() if path else None)
+
+
+def _read(path: Path, options: ReadOptions, as_text: Collection[str]) -> pd.DataFrame:
+    if not path.exists():
+        raise InputError("no such file")
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return _named(pd.read_parquet(path))
+    if path.suffix.lower() in _WORKBOOKS:
+        return typed(_below_header(_sheet(path, options)), options, as_text, semicolons=False)
+    cells, separator = _delimited(path, options)
+    return typed(_below_header(cells), options, as_text, semicolons=separator == ";")
+
+
+def _sheet(path: Path, options: ReadOptions) -> pd.DataFrame:
+    with pd.ExcelFile(path, engine="calamine") as book:
+        chosen = [options.sheet] if options.sheet else None
+        sheets = book.parse(chosen, header=None, skiprows=options.skip, dtype=str, keep_default_na=False)
+    filled = {name: cells for name, cells in sheets.items() if not cells.empty}
+    if len(filled) != 1:
+        raise InputError(f"expected one sheet with data; found {list(filled)}. Name one in `data.read.sheet`")
+    return filled.popitem()[1].astype(_TEXT)
+
+
+def _delimited(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, str]:
+    import duckdb
+
+    stated = {"delim": options.separator, "skip": options.skip, "encoding": options.encoding}
+    settings = {"header": False, "all_varchar": True, "comment": "", "quote": '"', "escape": '"'}
+    settings |= {key: value for key, value in stated.items() if value is not None}
+    # DuckDB reads a path as a pattern, and would fetch extensions from the network.
+    file = "".join(f"[{character}]" if character in "*?[" else character for character in str(path.absolute()))
+    with duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}) as engine:
+
+        def run(query: str, **more: object) -> duckdb.DuckDBPyRelation:
+            given = settings | more
+            return engine.sql(query.format(", ".join(f"{key} = ?" for key in given)), params=[file, *given.values()])
+
+        try:
+            # The layout is found leniently and then read strictly, so that a ragged line is named and not dropped.
+            [(separator, skip, columns)] = run(
+                "select Delimiter, SkipRows, Columns from sniff_csv(?, {})", ignore_errors=True
+            ).fetchall()
+            layout = {column["name"]: "VARCHAR" for column in columns}
+            found = run("from read_csv(?, {})", delim=separator, skip=skip, columns=layout, auto_detect=False)
+            return found.to_arrow_table().to_pandas(types_mapper=lambda _: _TEXT), separator
+        except duckdb.Error as error:
+            # Its message also quotes the line, and a log must not hold row values.
+            causes = ("CSV Error on Line", "Expected Number", "Invalid unicode", "unterminated quote")
+            lines = [line.split("Error: ")[-1] for line in str(error).splitlines() if any(c in line for c in causes)]
+            raise InputError(
+                f"cannot read the table: {'. '.join(lines[:2]) or 'it is not delimited text'}. "
+                "If the file is sound, set `separator`, `skip` or `encoding` under `data.read`."
+            ) from None
+
+
+def _below_header(cells: pd.DataFrame) -> pd.DataFrame:
+    """Spreadsheets pad titles and blank rows with empty cells, so the header is the first row that is nearly full."""
+    filled = cells.notna() & cells.apply(lambda column: column.str.strip() != "")
+    cells, counts = cells.loc[:, filled.any()], filled.sum(axis=1).to_numpy()
+    if cells.empty:
+        return cells
+    first = int(((counts >= counts.max() - 1) & (counts > counts.max() / 2)).argmax())
+    header = [name.strip() or f"{UNNAMED}{index}" for index, name in enumerate(cells.iloc[first].fillna(""))]
+    return _named(cells.iloc[first + 1 :][counts[first + 1 :] > 0].set_axis(header, axis=1))
+
+
+def _named(frame: pd.DataFrame) -> pd.DataFrame:
+    kept = [name for name in frame.index.names if name is not None and name not in frame]
+    frame = (frame.reset_index(kept) if kept else frame).reset_index(drop=True).rename(columns=str)
+    if len(repeated := frame.columns[frame.columns.duplicated()]):
+        raise InputError(
+            f"two columns are named `{repeated[0]}`. If that line is not the header, set `data.read.skip`."
+        )
+    return frame

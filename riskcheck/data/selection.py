@@ -31,6 +31,8 @@ def rows_where(condition: str | None, table: Table, space: Space) -> np.ndarray:
 
 def sample_by_class(eligible: np.ndarray, classes: np.ndarray, most: int, seed: int) -> np.ndarray:
     """At most `most` positions, ascending, shared as evenly among the classes as their sizes allow."""
-    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(eligible))
+    # Shuffling the whole table lets two models' samples share the rows that are eligible for both.
+    shuffled = np.random.default_rng(seed).permutation(len(eligible))
+    shuffled = shuffled[eligible[shuffled]]
     turn = pd.Series(shuffled).groupby(classes[shuffled]).cumcount().to_numpy()
     return np.sort(shuffled[np.argsort(turn, kind="stable")[:most]])

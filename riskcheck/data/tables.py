@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
+from pathlib import Path
 
 import pandas as pd
 
@@ -15,6 +16,7 @@ from riskcheck.errors import InputError, suggestion
 class Table:
     name: str
     frame: pd.DataFrame
+    path: Path | None = None
 
     @cached_property
     def digest(self) -> str:
@@ -37,7 +39,7 @@ class Table:
     def require(self, columns: Iterable[str]) -> None:
         for column in columns:
             if column not in self.frame:
-                raise InputError(f"{self.name}: no column `{column}`. {suggestion(column, self.frame)}")
+                raise InputError(f"{self.name}: no column `{column}`. {suggestion(column, self.frame, 'It has')}")
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskcheck.data.cells import GAP_WORDS
 from riskcheck.errors import InputError, suggestion
 from riskcheck.names import UNKNOWN, positions
 from riskcheck.space.feature import Feature
@@ -28,7 +29,8 @@ def encode(feature: Feature, table: pd.DataFrame) -> np.ndarray:
 
 def as_floats(column: pd.Series) -> np.ndarray:
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    if len(wrong := np.flatnonzero(~np.isfinite(values) & column.notna().to_numpy())):
+    suspect = np.flatnonzero(~np.isfinite(values) & column.notna().to_numpy())
+    if len(wrong := suspect[~column.iloc[suspect].isin(GAP_WORDS).to_numpy()]):
         raise InputError(
             f"column `{column.name}`, row {wrong[0] + 1}: expected a finite number, found `{column.iloc[wrong[0]]}`. "
             "If the file writes numbers or gaps its own way, set `decimal`, `thousands` or `missing` under `data.read`."

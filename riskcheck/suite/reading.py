@@ -37,7 +37,9 @@ for _tag in ("timestamp", "value"):
     _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_yaml_str)
 
 
-def load_suite(source: str | PathLike[str] | Mapping[str, Any]) -> Suite:
+def load_suite(source: str | PathLike[str] | Mapping[str, Any] | Suite) -> Suite:
+    if isinstance(source, Suite):
+        return source
     path = None if isinstance(source, Mapping) else Path(source)
     content, lines = _parse(path) if path else (source, {})
     try:

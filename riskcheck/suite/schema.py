@@ -179,6 +179,8 @@ class AttackSpec(Section):
 class DetectorsSpec(Section):
     use: Literal["all"] | Names
     false_positive_rate: Share = 0.01
+    train_on: Names | None = None
+    """The attacks whose edits the detectors learn from; by default all. The others are measured unseen."""
     tune: Annotated[int, Field(ge=0)] = 10
     """Optuna trials for each detector."""
 
@@ -190,6 +192,10 @@ class GateSpec(Section):
     """Judge each value of this column apart."""
     level: Literal["fail", "warn"] = "fail"
     """`warn` is reported, but has no effect on the verdict."""
+
+    @property
+    def name(self) -> str:
+        return self.check + (f" by {self.by}" if self.by else "")
 
     @property
     def parts(self) -> tuple[str, str, float]:
@@ -231,6 +237,10 @@ class Suite(Section):
 
     _path: Path | None = PrivateAttr(None)
     _lines: dict[tuple[str, ...], int] = PrivateAttr({})
+
+    @property
+    def path(self) -> Path | None:
+        return self._path
 
     @property
     def folder(self) -> Path:

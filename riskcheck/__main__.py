@@ -1,0 +1,5 @@
+import sys
+
+from riskcheck.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""What the attacks add up to: checks, metrics, gates and advice."""

@@ -1,0 +1,87 @@
+"""From measures to each gate's verdict, by predicted class and by segment, and to the audit's."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from riskcheck.analysis.limits import Limit
+from riskcheck.analysis.metrics import TABLE_METRICS
+from riskcheck.errors import listed
+from riskcheck.measures import Measure
+from riskcheck.preparation import Setup
+from riskcheck.result import Gate, GatePart, Verdict
+from riskcheck.suite import GateSpec
+
+_SEVERITY: list[Verdict] = ["pass", "inconclusive", "fail"]
+
+
+def judge_gates(setup: Setup, measures: dict[str, Measure]) -> list[Gate]:
+    return [_gate(setup, spec, measures[spec.parts[0]]) for spec in setup.suite.gates]
+
+
+def overall_verdict(gates: Iterable[Gate]) -> Verdict:
+    return max((gate.verdict for gate in gates if gate.level == "fail"), key=_SEVERITY.index)
+
+
+def _gate(setup: Setup, spec: GateSpec, measure: Measure) -> Gate:
+    limit = Limit(*spec.parts, setup.suite.confidence)
+    whole = limit.judge(spec.name, measure)
+    parts = []
+    if whole.value is not None:
+        classes = _by_class(setup, limit.metric, measure)
+        parts = [limit.judge(name, each) for name, each in classes.items()]
+        if spec.by:
+            column = setup.audit.frame[spec.by]
+            segments = {
+                f"{prefix}, {name}".removeprefix(", "): segment
+                for prefix, each in (classes or {"": measure}).items()
+                for name, segment in _by_segment(column, each, limit).items()
+            }
+            parts += [limit.judge(name, each, len(segments)) for name, each in segments.items()]
+    # Rows are sampled for each class, so the pooled figure can fail the gate but need not settle it.
+    deciding = max(
+        [whole] if whole.verdict == "fail" or not parts else parts,
+        key=lambda part: (_SEVERITY.index(part.verdict), part.evidence == "searched", _badness(part, limit)),
+    )
+    reason = deciding.reason if deciding is whole else f"Worst is {deciding.name}: {deciding.reason}"
+    return Gate(
+        **dict(whole) | {"verdict": deciding.verdict, "evidence": deciding.evidence, "reason": reason},
+        check=spec.check,
+        metric=limit.metric,
+        limit=limit.limit,
+        by=spec.by,
+        level=spec.level,
+        measured=whole.value is not None,
+        parts=parts,
+    )
+
+
+def _badness(part: GatePart, limit: Limit) -> float:
+    return np.inf if part.value is None else part.value if limit.is_ceiling else -part.value
+
+
+def _by_class(setup: Setup, metric: str, measure: Measure) -> dict[str, Measure]:
+    subject = setup.candidate
+    if subject.goal is not None or metric in TABLE_METRICS:
+        return {}
+    # A detector's certificate is issued for each predicted class, so it carries over.
+    return {
+        f"predicted {subject.victim.classes[index]}": replace(
+            measure.among(subject.predicted == index), certified=measure.certified
+        )
+        for index in np.unique(subject.predicted[subject.eligible])
+    }
+
+
+def _by_segment(column: pd.Series, measure: Measure, limit: Limit) -> dict[str, Measure]:
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    names = ["(blank)" if pd.isna(value) else str(value) for value in values]
+    sizes = np.bincount(codes[measure.positions], minlength=len(names))
+    least = (limit.rows_needed() if measure.statistic == "rate" else None) or 5
+    present = sorted(np.flatnonzero(sizes), key=lambda code: names[code])
+    groups = {f"{column.name} = {names[code]}": [code] for code in present if sizes[code] >= least}
+    if small := [code for code in present if sizes[code] < least]:
+        groups[f"{column.name} in {listed((names[code] for code in small), len(small))} (pooled)"] = small
+    return {name: measure.among(np.isin(codes, members)) for name, members in groups.items()}

@@ -1,0 +1,115 @@
+"""Holding one metric, on one set of rows, to a limit."""
+
+import operator
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from riskcheck.measures import Measure, clopper_pearson
+from riskcheck.result import GatePart, Verdict
+
+MOST_LATE = 0.01  # a search that finds more than this share of rows in its second half has not stopped
+MOST_ROWS = 100_000_000
+
+_COMPARISONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
+
+
+def is_share(metric: str) -> bool:
+    return metric.endswith(("_rate", "_increase", "accuracy", ".tpr", ".fpr", ".tnr", ".fnr"))
+
+
+def figure(metric: str, value: float | None) -> str:
+    """A metric's value as a reader expects it."""
+    if value is None:
+        return "not measured"
+    return f"{value:.1%}" if is_share(metric) else f"{value:.4g}"
+
+
+@dataclass(frozen=True)
+class Limit:
+    metric: str
+    comparison: str
+    limit: float
+    confidence: float
+
+    @property
+    def is_ceiling(self) -> bool:
+        return self.comparison.startswith("<")
+
+    def admits(self, value: float) -> bool:
+        # Rounding keeps 0.3 - 0.25 from breaking a limit of 0.05.
+        return bool(_COMPARISONS[self.comparison](round(value, 12), round(self.limit, 12)))
+
+    def rows_needed(self, rate: float | None = None) -> int | None:
+        """The fewest rows on which this rate, by default a spotless one, would pass; None if no number would."""
+        share = float(not self.is_ceiling) if rate is None else rate
+
+        def passes(count: int) -> bool:
+            return self.admits(clopper_pearson(share * count, count, self.confidence)[self.is_ceiling])
+
+        counts = range(1, MOST_ROWS)
+        return counts[bisect_left(counts, True, key=passes)] if passes(counts[-1]) else None
+
+    def judge(self, name: str, measure: Measure, segments: int = 0) -> GatePart:
+        """One of several `segments` fails only if its bound, adjusted for their number, breaks the limit."""
+        value = measure.value
+        if value is None:
+            reason = f"Cannot be computed: {measure.absent}."
+            return GatePart(name=name, verdict="inconclusive", value=None, bound=None, rows=0, reason=reason)
+        bound, measured = self._bound(measure), f"{self._text(value)} on {len(measure):,} rows"
+        limit, sure = self._text(self.limit), f"{self.confidence * 100:g}% confidence"
+
+        def part(verdict: Verdict, reason: str, **more: Any) -> GatePart:
+            facts = {"value": value, "bound": bound, "rows": len(measure)} | more
+            return GatePart(name=name, verdict=verdict, reason=reason, **facts)
+
+        if self.admits(certified := measure.certified[self.is_ceiling]) and not measure.doubts:
+            reason = f"Calibrated to hold {self._text(certified)} at {sure}; measured {measured}."
+            return part("pass", reason, bound=certified)
+        if not self.admits(value):
+            if segments and self.admits(measure.bounds(1 - (1 - self.confidence) / segments)[not self.is_ceiling]):
+                reason = f"{measured} breaks the limit of {limit}, but among {segments} segments that may be chance."
+                return part("inconclusive", f"{reason} More rows would settle it.")
+            return part("fail", f"{measured} breaks the limit of {limit}.")
+        if not self.admits(bound):
+            reason = f"{measured} keeps to the limit of {limit}, but at {sure} it could be {self._text(bound)}."
+            return part("inconclusive", f"{reason} {self._more_rows(measure, value)}")
+        reason = f"{measured}, and no worse than {self._text(bound)} at {sure}, keeps to the limit of {limit}."
+        searched = measure.flattered == ("low" if self.is_ceiling else "high")
+        if not (searched or measure.doubts):
+            return part("pass", reason)
+        if (
+            searched
+            and measure.proved is not None
+            and self.admits(self._bound(replace(measure, values=measure.proved)))
+        ):
+            return part("pass", f"{reason} Proved: no stronger attack could change this.", evidence="proved")
+        if doubt := self._doubt(measure):
+            return part("inconclusive", f"{measured} keeps to the limit of {limit}, but is not proved, and {doubt}.")
+        return part("pass", f"{reason} Searched, not proved: a stronger attack may find more.", evidence="searched")
+
+    def _text(self, value: float) -> str:
+        return figure(self.metric, value)
+
+    def _bound(self, measure: Measure) -> float:
+        return measure.bounds(self.confidence)[self.is_ceiling]
+
+    def _more_rows(self, measure: Measure, value: float) -> str:
+        if measure.statistic != "rate":
+            return "More rows would settle it."
+        if (needed := self.rows_needed(value)) is None:
+            return "No number of rows would settle it at this rate; the limit needs some room."
+        return f"About {max(needed - len(measure), 1):,} more rows at this rate would settle it."
+
+    def _doubt(self, measure: Measure) -> str | None:
+        if measure.doubts:
+            return "; ".join(measure.doubts)
+        late = 0 if measure.late is None else int(measure.late.sum())
+        still_finding = late > max(MOST_LATE * len(measure), 1)
+        if late and measure.statistic == "rate":
+            # As many again might have followed.
+            hits = np.clip(measure.values.sum() + (late if self.is_ceiling else -late), 0, len(measure))
+            still_finding |= not self.admits(clopper_pearson(hits, len(measure), self.confidence)[self.is_ceiling])
+        return "the search was still finding flips. Raise `threat.effort` to settle it" if still_finding else None

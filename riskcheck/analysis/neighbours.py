@@ -1,0 +1,28 @@
+"""How far real rows lie from one another: the yardstick for the size of an edit."""
+
+import numpy as np
+
+from riskcheck.space import Space
+
+MOST_CANDIDATES = 2_000
+MOST_COMPARISONS = 12_000_000
+
+
+def neighbour_distances(space: Space, table: np.ndarray, positions: np.ndarray, seed: int) -> np.ndarray:
+    """The plain and the weighted distance from each of a table's rows to its nearest other row.
+
+    A large table is sampled on both sides, to keep the work bounded; rows left out get NaN.
+    """
+    random = np.random.default_rng(seed)
+    pool = np.sort(random.permutation(len(table))[:MOST_CANDIDATES])
+    asked = random.permutation(len(positions))[: max(MOST_COMPARISONS // (len(pool) * table.shape[1]), 25)]
+    distances = np.full((2, len(positions)), np.nan)
+    if len(pool) < 2:
+        return distances
+    candidates = np.asfortranarray(table[pool])
+    for part in np.array_split(asked, -(-len(asked) // 25)):
+        moves = space.moves(table[positions[part], None], candidates)
+        itself = positions[part, None] == pool
+        for found, weights in zip(distances, (1.0, space.importances), strict=True):
+            found[part] = np.where(itself, np.inf, np.linalg.norm(moves * weights, space.norm, axis=-1)).min(axis=1)
+    return distances

@@ -1,0 +1,90 @@
+"""What the budget allows in each feature's own units, and what lies beyond it."""
+
+import numpy as np
+
+from riskcheck.attacks import Problem
+from riskcheck.campaign import Findings
+from riskcheck.result import FieldReach
+from riskcheck.space import TOLERANCE, Feature
+from riskcheck.space.space import changed
+
+VALUES_TRIED = 64
+MOST_QUERIES = 300_000
+
+
+def field_reach(problem: Problem) -> list[FieldReach]:
+    return [_reach(feature, problem.rows[:, j], problem.budget) for j, feature in enumerate(problem.space.features)]
+
+
+def with_lone_flips(problem: Problem, fields: list[FieldReach]) -> list[FieldReach]:
+    """Adds, for each field out of the budget's reach, the share of rows that it flips alone."""
+    tried = {j: _values(problem.space.features[j]) for j, field in enumerate(fields) if field.status == "out of reach"}
+    count = max(MOST_QUERIES // max(sum(map(len, tried.values())), 1), 100)
+    sample = problem[np.sort(problem.random().permutation(len(problem))[:count])]
+    return [
+        field.model_copy(update={"flips_alone": _flips_alone(sample, j, tried[j])}) if j in tried else field
+        for j, field in enumerate(fields)
+    ]
+
+
+def with_use(findings: Findings, fields: list[FieldReach]) -> list[FieldReach]:
+    """Adds the share of the flips within the budget that change each field."""
+    edited = changed(findings.problem.rows, findings.best.rows)[findings.flipped]
+    shares = edited.sum(axis=0) / max(len(edited), 1)
+    return [field.model_copy(update={"used": float(share)}) for field, share in zip(fields, shares, strict=True)]
+
+
+def amount(value: float) -> str:
+    """A number as a person would write it."""
+    return f"{value:,.0f}" if value == round(value) and abs(value) < 1e15 else f"{value:,.10g}"
+
+
+def _reach(feature: Feature, old: np.ndarray, budget: float) -> FieldReach:
+    facts = {"name": feature.name, "kind": feature.kind, "importance": feature.importance}
+    if feature.formula:
+        return FieldReach.model_validate({**facts, "status": "derived", "allows": f"follows {feature.formula.text}"})
+    if not feature.changeable:
+        return FieldReach.model_validate({**facts, "status": "locked", "allows": "no change"})
+    move = (budget + TOLERANCE) / feature.importance
+    with np.errstate(invalid="ignore"):
+        low, high = feature.limits(old)
+        nearest = [feature.at_least(np.nextafter(old, np.inf)), feature.at_most(np.nextafter(old, -np.inf))]
+        options = [np.clip(value, low, high) for value in nearest]
+        shifts = any(((low <= high) & (new != old) & (feature.move(old, new) <= move)).any() for new in options)
+    blanks = feature.optional and move >= 1
+    allowed = [_shift(feature, move)] * shifts + ["may be left blank or filled in"] * blanks
+    status = "movable" if allowed else "out of reach"
+    return FieldReach.model_validate({**facts, "status": status, "allows": "; ".join(allowed) or "no change"})
+
+
+def _shift(feature: Feature, move: float) -> str:
+    if feature.kind == "category":
+        return "any other category"
+    most = min(move * feature.scale, feature.high - feature.low, np.inf if feature.relative else feature.max_change)
+    if feature.step and not feature.values and most >= feature.step:
+        most = float(feature.at_most(np.array(most)))
+    else:
+        most = float(f"{most:.3g}")
+    sign = {"increase": "+", "decrease": "−"}.get(feature.change, "±")
+    unit = "" if feature.kind != "ordinal" else " level" if most == 1 else " levels"
+    cap = f", and at most {amount(feature.max_change * 100)}%" if feature.relative else ""
+    return f"up to {sign}{amount(most)}{unit}{cap}"
+
+
+def _values(feature: Feature) -> np.ndarray:
+    grid = feature.grid(max(VALUES_TRIED, len(feature.levels)))
+    values = np.linspace(feature.low, feature.high, VALUES_TRIED) if grid is None else grid
+    return np.append(values, [np.nan] * feature.optional)
+
+
+def _flips_alone(problem: Problem, index: int, values: np.ndarray) -> float:
+    space, flipped = problem.space, []
+    for part in problem.parts(max(2_000_000 // (max(len(values), 1) * len(space.features)), 1)):
+        old = np.repeat(part.rows, len(values), axis=0)
+        new = old.copy()
+        new[:, index] = space.features[index].snap(old[:, index], np.tile(values, len(part)))
+        new = space.derive(old, new)
+        owners = np.repeat(np.arange(len(part)), len(values))[legal := space.obeys(old, new)]
+        flips = problem.victim.flips(new[legal], part.wanted[owners])
+        flipped.append(np.isin(np.arange(len(part)), owners[flips]))
+    return float(np.concatenate(flipped).mean())

@@ -1,0 +1,120 @@
+"""Every attack of a suite against one model: tuned, run, judged and merged."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from riskcheck.attacks import Problem, Proposal
+from riskcheck.execution import Executor
+from riskcheck.judge import Edits, judge
+from riskcheck.plugins import Plugin
+from riskcheck.progress import Progress
+from riskcheck.space import TOLERANCE
+from riskcheck.space.space import changed
+from riskcheck.tuning import Trial, tune
+
+LEAST_EFFORT = 0.25  # below this, finding nothing says nothing
+
+
+@dataclass(frozen=True)
+class PlannedAttack:
+    plugin: Plugin
+    fixed: dict[str, Any]
+    trials: int
+
+
+@dataclass(frozen=True)
+class AttackRun:
+    edits: Edits
+    proposal: Proposal
+    settings: dict[str, Any]
+    queries: int
+    trials: list[Trial] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Findings:
+    problem: Problem
+    runs: dict[str, AttackRun]  # `minimal` holds the best of all
+    lower_bounds: np.ndarray  # NaN where nothing is proved
+    late: np.ndarray  # rows that suggest the search had not stopped finding flips
+    doubts: tuple[str, ...]
+
+    @property
+    def best(self) -> Edits:
+        return self.runs["minimal"].edits
+
+    @property
+    def flipped(self) -> np.ndarray:
+        return self.best.within(self.problem.budget)
+
+    @property
+    def safe(self) -> np.ndarray:
+        return self.lower_bounds > self.problem.budget + TOLERANCE
+
+
+def optimality(least: Edits, own: Edits) -> np.ndarray:
+    """The least known perceptibility over an attack's own, for each row; 0 where the attack failed."""
+    with np.errstate(invalid="ignore"):
+        return np.where(own.found, np.minimum(least.perceptibility / own.perceptibility, 1), 0.0)
+
+
+def run_campaign(
+    problem: Problem,
+    tuning: Problem | None,
+    attacks: dict[str, PlannedAttack],
+    execute: Executor,
+    progress: Progress,
+    prefix: str = "",
+) -> Findings:
+    """`tuning` holds the reference rows on which attacks with trials are tuned."""
+    least, runs = None, {}
+    if tuning:
+        with progress.stage(f"{prefix}tuning"):
+            least = judge(tuning, attacks["minimal"].plugin.function(tuning).rows)
+    for name, attack in attacks.items():
+        settings, trials = _tuned(attack, tuning, least, progress, f"{prefix}{name}.tuning")
+        before = problem.victim.queries
+        with progress.stage(prefix + name, len(problem)) as advance:
+            proposal = execute(partial(attack.plugin.function, **settings), problem, advance)
+        queries = problem.victim.queries - before
+        with progress.stage("judge"):
+            runs[name] = AttackRun(judge(problem, proposal.rows), proposal, settings, queries, trials)
+    return _merged(problem, runs)
+
+
+def _tuned(
+    attack: PlannedAttack, tuning: Problem | None, least: Edits | None, progress: Progress, stage: str
+) -> tuple[dict[str, Any], list[Trial]]:
+    if not (attack.trials and tuning and least):
+        return attack.plugin.defaults | attack.fixed, []
+    with progress.stage(stage, attack.trials) as advance:
+
+        def objective(settings: dict[str, Any]) -> float:
+            edits = judge(tuning, attack.plugin.function(tuning, **settings).rows)
+            advance(1)
+            return float(optimality(least, edits).mean())
+
+        return tune(attack.plugin, attack.fixed, objective, attack.trials, tuning.seed)
+
+
+def _merged(problem: Problem, runs: dict[str, AttackRun]) -> Findings:
+    own, proposal, budget = runs["minimal"].edits, runs["minimal"].proposal, problem.budget
+    best = reduce(Edits.improved_by, (run.edits for run in runs.values()), own)
+    doubts = list(proposal.doubts)
+    if problem.effort < LEAST_EFFORT:
+        doubts.append(f"`threat.effort` is below {LEAST_EFFORT}, too little to tell")
+    bounds = np.full(len(problem), np.nan) if proposal.lower_bounds is None else proposal.lower_bounds
+    if (bounds > best.perceptibility * (1 + 1e-6) + TOLERANCE).any():
+        doubts.append("a confirmed flip lay below a lower bound, so every proof was discarded")
+        bounds = np.full(len(problem), np.nan)
+    # A flip that only a weaker attack found, or that the judge threw out, shows a search that misses some.
+    claimed = changed(problem.rows, proposal.rows).any(axis=1) & ~own.found
+    claimed &= problem.space.perceptibility(problem.rows, proposal.rows) <= budget
+    late = (best.within(budget) & ~own.within(budget)) | (claimed & ~(bounds > budget))
+    if proposal.late is not None:
+        late |= proposal.late & ~(bounds > budget)
+    runs = runs | {"minimal": replace(runs["minimal"], edits=best)}
+    return Findings(problem, runs, np.minimum(bounds, best.perceptibility), late, tuple(doubts))

@@ -1,0 +1,86 @@
+"""The command line. Each command is a module of `riskcheck.commands`, imported only when it runs."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from riskcheck.commands import exit_status
+
+_STATUSES = "Exit status: 0 every gate passed; 1 a gate failed or was inconclusive; 2 bad input; 3 could not complete."
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(argv))
+    name = options.pop("command")
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return exit_status(lambda: getattr(import_module(f"riskcheck.commands.{name}"), name)(**options))
+    except KeyboardInterrupt:
+        print("riskcheck: stopped before a verdict", file=sys.stderr)
+        return 3
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="riskcheck",
+        description="Finds the imperceptible edits that reverse a tabular model's decisions.",
+        epilog=_STATUSES,
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, job: str, *, tracked: bool = True) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=job, description=f"{job[0].upper()}{job[1:]}.", epilog=_STATUSES)
+        if tracked:
+            added.add_argument("--tracking-uri", metavar="URI", help="default: MLFLOW_TRACKING_URI, else ./mlruns")
+        return added
+
+    run = command("run", "audit models against suites")
+    run.add_argument("suites", nargs="+", type=Path, metavar="SUITE")
+    run.add_argument("--out", type=Path, metavar="DIR", help="write the result files here; DIR/NAME for several suites")
+    run.add_argument("--workers", type=int, metavar="N", help="local cores to use; default: all")
+    run.add_argument("--scheduler", metavar="ADDRESS", help="shard rows over this Dask cluster")
+
+    init = command("init", "write a commented suite from a model and a table")
+    init.add_argument("--model", required=True, metavar="URI")
+    init.add_argument("--data", "--reference", dest="reference", required=True, metavar="TABLE")
+    init.add_argument("--label", required=True, metavar="COLUMN")
+    init.add_argument("--audit", metavar="TABLE", help="the rows to attack; default: the same table")
+    init.add_argument("--goal", metavar="CLASS", help="the class that an attacker wants; default: any")
+    init.add_argument("--classes", nargs="+", metavar="CLASS", help="in the model's output order, if it lacks names")
+    init.add_argument("--trust-pickle", action="store_true", help="allow formats that can run code on loading")
+    init.add_argument("--out", type=Path, default=Path("suite.yaml"), metavar="FILE", help="default: suite.yaml")
+
+    check = command("check", "validate a suite, its data and its model without attacking")
+    check.add_argument("suite", type=Path, metavar="SUITE")
+
+    verify = command("verify", "replay an audit's evidence against the model")
+    verify.add_argument("source", metavar="DIR_OR_RUN")
+    verify.add_argument("--reference", metavar="TABLE", help="replaces the suite's reference table")
+    verify.add_argument("--trust-pickle", action="store_true", help="let the stored suite's model run code on loading")
+
+    upload = command("upload", "log a result folder to MLflow")
+    upload.add_argument("folder", type=Path, metavar="DIR")
+
+    demo = command("demo", "train and audit two models on German Credit")
+    demo.add_argument("--out", type=Path, default=Path("riskcheck-demo"), metavar="DIR", help="default: riskcheck-demo")
+
+    ui = command("ui", "open MLflow on the store in use")
+    ui.add_argument("--port", type=int, default=5000, help="default: 5000")
+
+    command("schema", "print the suite's JSON Schema", tracked=False)
+
+    for each in (run, check, verify):
+        each.add_argument("--model", metavar="URI", help="replaces the suite's model")
+        each.add_argument("--audit", metavar="TABLE", help="replaces the suite's audit table")
+    for each in (run, check):
+        each.add_argument("--baseline", metavar="URI", help="replaces the suite's baseline")
+    for each in (run, upload):
+        each.add_argument("--tag-version", action="store_true", help="tag the registry version with the verdict")
+    return parser

@@ -1,0 +1,47 @@
+"""`riskcheck run`: audit each suite; one that breaks does not stop the rest."""
+
+import json
+import re
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from riskcheck import folders
+from riskcheck.commands import exit_status
+from riskcheck.errors import InputError
+from riskcheck.pipeline import audit
+from riskcheck.reports.console import print_result
+from riskcheck.suite import load_suite
+
+
+def run(suites: list[Path], out: Path | None, **options: Any) -> int:
+    places = _places(suites, out) if out and len(suites) > 1 else dict.fromkeys(suites, out)
+    return max(exit_status(partial(_run_one, suite, place, options)) for suite, place in places.items())
+
+
+def _run_one(suite: Path, out: Path | None, options: dict[str, Any]) -> int:
+    result = audit(suite, out=out, progress=True, **options)
+    print_result(result)
+    return 0 if result.passed else 1
+
+
+def _places(suites: list[Path], out: Path) -> dict[Path, Path | None]:
+    """A folder for each suite, all cleared now: a suite that breaks or is never reached must show no old verdict."""
+    files = {str(suite.resolve()) for suite in suites}
+    for earlier in out.glob("*/result.json"):
+        with suppress(ValueError, KeyError, InputError):
+            if json.loads(earlier.read_bytes())["suite_file"] in files:
+                folders.clear(earlier.parent)
+    places: dict[Path, Path | None] = dict.fromkeys(suites)
+    for suite in places:
+        with suppress(InputError):  # reported in its turn
+            places[suite] = place = out / re.sub(r"[^\w\-. ]|^\.", "_", load_suite(suite).name)
+            folders.clear(place)
+    taken: dict[str, Path] = {}
+    for suite, found in places.items():
+        if found and taken.setdefault(found.name.casefold(), suite) != suite:
+            raise InputError(
+                f"{taken[found.name.casefold()]} and {suite} would share {found}; give each its own `name`"
+            )
+    return places

@@ -1,0 +1,72 @@
+"""From columns of text to numbers, truth values and words."""
+
+import re
+from collections.abc import Collection
+
+import pandas as pd
+
+from riskcheck.errors import InputError
+from riskcheck.suite import ReadOptions
+
+# Gaps among numbers. Among words they are words: NA is also North America.
+GAP_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
+_SPACES = " '\u00a0\u202f"
+
+
+def typed(cells: pd.DataFrame, options: ReadOptions, as_text: Collection[str], semicolons: bool) -> pd.DataFrame:
+    """`semicolons` says that the file is of the kind that spreadsheets write where the decimal mark is a comma."""
+    verbatim = {name.strip().casefold() for name in as_text}
+    columns, digits = {}, {}
+    for name, column in cells.items():
+        bare = column.str.strip()
+        blank = bare.isin(["", *(options.missing or ())])
+        columns[name] = column.mask(blank)
+        if name.casefold() in verbatim:
+            continue
+        bare = bare.mask(blank | bare.isin(GAP_WORDS))
+        if (present := bare.dropna()).empty:
+            columns[name] = columns[name] if columns[name].notna().any() else columns[name].astype(float)
+        elif present.str.fullmatch(f"[-+]?[.,]?[0-9][0-9.,{_SPACES}]*(?:[eE][-+]?[0-9]+)?").all():
+            digits[name] = bare
+        elif present.str.fullmatch("true|false", case=False).all():
+            columns[name] = bare.str.lower().map({"true": 1.0, "false": 0.0}).astype(float if bare.hasnans else bool)
+    decimal = options.decimal or _decimal_mark(digits, options.thousands, semicolons)
+    marks = options.thousands or _thousands(decimal)
+    for name, bare in digits.items():
+        if _fits(bare, decimal, marks):
+            columns[name] = _numbers(bare, decimal, marks)
+    return pd.DataFrame(columns)
+
+
+def _thousands(decimal: str) -> str:
+    return _SPACES + {".": ",", ",": "."}[decimal]
+
+
+def _fits(column: pd.Series, decimal: str, marks: str) -> bool:
+    whole = f"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{marks}][0-9]{{3}})+)"
+    return bool(column.dropna().str.fullmatch(f"[-+]?{whole}(?:{re.escape(decimal)}[0-9]*)?(?:[eE].*)?").all())
+
+
+def _decimal_mark(digits: dict[str, pd.Series], thousands: str | None, semicolons: bool) -> str:
+    if thousands in (".", ","):
+        return "." if thousands == "," else ","
+    doubtful, votes = [], set()
+    for name, column in digits.items():
+        if len(marked := column[column.str.contains("[.,]", na=False)]):
+            fitting = [mark for mark in ".," if _fits(marked, mark, _thousands(mark))]
+            votes.update(fitting if len(fitting) == 1 else ())
+            if len(fitting) == 2 and (semicolons or "," in marked.iloc[0]):
+                doubtful.append((name, marked.iloc[0]))
+    if doubtful and len(votes) != 1:
+        name, value = doubtful[0]
+        raise InputError(
+            f"column `{name}`: `{value}` can be read with a decimal mark or a thousands mark. "
+            'Set `data.read.decimal` to "." or ",".'
+        )
+    return "," if votes == {","} else "."
+
+
+def _numbers(column: pd.Series, decimal: str, marks: str) -> pd.Series:
+    plain = column.str.replace(f"[+{marks}]", "", regex=True).str.replace(decimal, ".")
+    whole = not plain.hasnans and plain.str.fullmatch("-?[0-9]{1,18}").all()
+    return plain.astype("int64[pyarrow]").astype("int64") if whole else plain.astype("double[pyarrow]").astype(float)

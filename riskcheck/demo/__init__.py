@@ -1,0 +1,1 @@
+"""The demo's data, models and suites."""

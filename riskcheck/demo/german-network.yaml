@@ -1,0 +1,1 @@
+../../suites/german-network.yaml

@@ -1,0 +1,1 @@
+../../suites/german-xgboost.yaml

@@ -1,0 +1,87 @@
+"""A result as a folder of files, which never shows a stale or partial verdict."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+from pydantic import ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from riskcheck.errors import InputError
+from riskcheck.result import FORMAT, Result
+
+DETECTORS = "detectors"
+# In the order in which they appear: those that state the verdict come after the evidence.
+FILES = ("suite.yaml", "rows.parquet", "samples.parquet", "report.html", "summary.md", "junit.xml", "result.json")
+
+_HEADING = "# Resolved by riskcheck: the suite with every default filled in.\n"
+_STAGING = ".incomplete-"
+
+
+def clear(folder: Path) -> None:
+    """Removes an earlier result, verdict first. Its suite stays until replaced, as it may be the one being run."""
+    suite = folder / "suite.yaml"
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: expected a folder for the results; found a file")
+    if suite.exists() and not suite.read_bytes().startswith(_HEADING.encode()):
+        raise InputError(f"{suite}: the results would overwrite this file. Choose another folder for them")
+    for name in reversed(FILES[1:]):
+        (folder / name).unlink(missing_ok=True)
+    for stale in (*folder.glob(f"{_STAGING}*"), *(file.parent for file in folder.glob(f"{DETECTORS}/*/MLmodel"))):
+        shutil.rmtree(stale)
+
+
+def save(result: Result, folder: Path, save_detectors: Callable[[Path], object] | None = None) -> None:
+    """Writes every file aside first, then moves them in."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as name:
+        staging = Path(name)
+        _write(result, staging)
+        if save_detectors:
+            save_detectors(staging / DETECTORS)
+        for detector in staging.glob(f"{DETECTORS}/*"):
+            (folder / DETECTORS).mkdir(exist_ok=True)
+            os.replace(detector, folder / DETECTORS / detector.name)
+        for file in FILES:
+            os.replace(staging / file, folder / file)
+
+
+def load_result(folder: str | os.PathLike[str]) -> Result:
+    """Opens a result folder, as `riskcheck run --out` wrote it."""
+    folder = Path(folder)
+    try:
+        content = json.loads((folder / "result.json").read_bytes())
+        if content["format"] > FORMAT:
+            raise InputError(f"{folder}: this result has format {content['format']}; upgrade riskcheck to open it")
+        tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in ("rows", "samples")}
+        suite = YAML(typ="safe", pure=True).load(folder / "suite.yaml")
+        return Result.model_validate({**content, **tables, "suite": suite, "folder": folder})
+    except (OSError, KeyError, TypeError, ValueError, ValidationError, YAMLError) as error:
+        raise InputError(f"{folder}: expected a complete result folder: {error}") from None
+
+
+def _write(result: Result, folder: Path) -> None:
+    from riskcheck.reports.html import render_report
+    from riskcheck.reports.junit import render_junit
+    from riskcheck.reports.markdown import render_summary
+
+    yaml = YAML(typ="safe", pure=True)
+    yaml.representer.sort_base_mapping_type_on_output, yaml.width = False, 200
+    yaml.representer.ignore_aliases = lambda _: True
+    with (folder / "suite.yaml").open("w", encoding="utf-8") as file:
+        file.write(_HEADING)
+        yaml.dump(result.suite, file)
+    result.rows.to_parquet(folder / "rows.parquet", index=False)
+    result.samples.to_parquet(folder / "samples.parquet", index=False)
+    texts = {
+        "report.html": render_report(result if result.shares_rows else result.without_row_values()),
+        "summary.md": render_summary(result),
+        "junit.xml": render_junit(result),
+        "result.json": result.model_dump_json(indent=2),
+    }
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")

@@ -1,0 +1,131 @@
+"""The whole audit, from a suite to a stored verdict."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib import cpu_count
+
+from riskcheck import folders
+from riskcheck.analysis.metrics import search_measures, table_measures
+from riskcheck.analysis.remedies import find_remedies
+from riskcheck.analysis.validity import check_samples
+from riskcheck.assembly import assemble
+from riskcheck.campaign import Findings, run_campaign
+from riskcheck.detectors import Detection, check_detectors
+from riskcheck.errors import AuditError, InputError
+from riskcheck.execution import Executor, executor
+from riskcheck.planning import Plan, make_plan
+from riskcheck.preparation import SuiteSource, TableSource, prepare
+from riskcheck.progress import Progress
+from riskcheck.result import DataCheck, Result
+from riskcheck.suite import load_suite
+from riskcheck.tracking import runs
+from riskcheck.tracking.store import Store
+
+
+def audit(
+    suite: SuiteSource,
+    *,
+    model: Any = None,
+    audit: TableSource = None,
+    reference: TableSource = None,
+    baseline: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    tracking_uri: str | None = None,
+    tag_version: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> Result:
+    """Audits a model against a suite, logs the result to MLflow and returns it.
+
+    `suite` is a path or a mapping. `model` and `baseline` (URIs or live models), and `audit` and `reference`
+    (paths or frames), replace the suite's own. Raises `InputError` for bad input, and `AuditError` if the
+    audit cannot complete; a failed gate is a result, not an error.
+    """
+    started, stages, folder = datetime.now(UTC), Progress(progress), None if out is None else Path(out)
+    if workers is not None and workers < 1:
+        raise InputError(f"expected at least 1 worker; found {workers}")
+    if folder:
+        folders.clear(folder)
+    suite = load_suite(suite)
+    with stages.stage("tracking"):
+        store = Store.connect(tracking_uri)
+    if version := tag_version and runs.registry_version(store, suite.model.uri if model is None else model):
+        runs.tag_version(store, version, runs.INCOMPLETE)
+        model = "models:/{}/{}".format(*version)
+    with stages.stage("loading"):
+        given = {"model": model, "audit": audit, "reference": reference, "baseline": baseline}
+        setup = prepare(suite, **given, tracking_uri=store.uri, workers=workers or cpu_count())
+    with stages.stage("checks"):
+        plan = make_plan(setup)
+    with executor(scheduler) as execute, runs.Run.create(store, suite.name, started).guarded() as run:
+        result, detection = examine(plan, execute, stages, started)
+        result.run_id, result.trend = run.id, run.earlier(result.hashes["threat"])
+        _store(result, folder, run, detection.save_models if detection and result.shares_rows else None)
+    if version:
+        runs.tag_version(store, version, result.verdict, run.id, result.hashes["suite"])
+    return result
+
+
+def examine(plan: Plan, execute: Executor, stages: Progress, started: datetime) -> tuple[Result, Detection | None]:
+    """Attacks, judges, detects and measures."""
+    setup, baseline, detection = plan.setup, None, None
+    findings = run_campaign(setup.candidate.problem, plan.tuning, plan.attacks, execute, stages)
+    if setup.baseline:
+        strongest = {"minimal": plan.attacks["minimal"]}
+        baseline = run_campaign(setup.baseline.problem, None, strongest, execute, stages, prefix="baseline.")
+    with stages.stage("checks"):
+        sample_checks = _recheck(findings)
+    with stages.stage("metrics"):
+        measures = search_measures(findings, baseline) | table_measures(setup, plan.validity)
+    if plan.detectors:
+        with stages.stage("detectors") as advance:
+            edits = {name: run.edits for name, run in findings.runs.items()}
+            detection = check_detectors(plan.detectors, setup, edits, lambda _: advance(1), measures["flip_rate"])
+        measures |= detection.measures
+    with stages.stage("remedies"):
+        remedies = find_remedies(findings)
+    with stages.stage("gates"):
+        result = assemble(plan, findings, measures, detection, remedies, sample_checks, started)
+    result.seconds = stages.seconds | {f"detector.{k}": v for k, v in (detection.seconds if detection else {}).items()}
+    return result, detection
+
+
+def upload(folder: str | os.PathLike[str], tracking_uri: str | None = None, tag_version: bool = False) -> Result:
+    """Logs a result folder to MLflow as a new run, for when the store failed during the audit."""
+    result, store = folders.load_result(folder), Store.connect(tracking_uri)
+    version = tag_version and runs.registry_version(store, result.model.uri)
+    with runs.Run.create(store, result.name, result.started).guarded() as run:
+        result.run_id = run.id
+        folders.save(result, Path(folder))
+        run.record(result, Path(folder))
+    if version:
+        runs.tag_version(store, version, result.verdict, run.id, result.hashes["suite"])
+    return result
+
+
+def _recheck(findings: Findings) -> list[DataCheck]:
+    edits = [run.edits for run in findings.runs.values()]
+    old = np.concatenate([findings.problem.rows[each.found] for each in edits])
+    return check_samples(findings.problem.space, old, np.concatenate([each.rows[each.found] for each in edits]))
+
+
+def _store(result: Result, folder: Path | None, run: runs.Run, detectors: Callable[[Path], object] | None) -> None:
+    """The disk comes before the tracking store, so that a dead server loses nothing."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folders.save(result, folder or Path(scratch), detectors)
+        result.folder = folder
+        try:
+            run.record(result, folder or Path(scratch))
+        except AuditError as error:
+            if not folder:
+                folders.save(result, folder := Path(f"riskcheck-{run.id}"), detectors)
+            advice = f"The results are in {folder}; log them with `riskcheck upload {shlex.quote(str(folder))}`"
+            raise AuditError(f"{error}\n{advice}") from None

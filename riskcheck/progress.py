@@ -1,0 +1,50 @@
+"""Timing the stages of an audit, and telling the user how far it is."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Advance = Callable[[int], None]
+
+
+class Progress:
+    """Bars on a terminal, plain lines elsewhere, and nothing unless `shown`."""
+
+    def __init__(self, shown: bool = False) -> None:
+        self.shown = shown
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def stage(self, name: str, total: int | None = None) -> Iterator[Advance]:
+        start = time.perf_counter()
+        with _bar(name, total) if self.shown and sys.stderr.isatty() else self._lines(name, total) as advance:
+            yield advance
+        self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
+
+    @contextmanager
+    def _lines(self, name: str, total: int | None) -> Iterator[Advance]:
+        start = last = time.perf_counter()
+        done = 0
+
+        def advance(count: int) -> None:
+            nonlocal done, last
+            done += count
+            if self.shown and time.perf_counter() - last > 10:
+                last = time.perf_counter()
+                print(f"{name}: {done:,}" + (f" of {total:,}" if total else ""), file=sys.stderr, flush=True)
+
+        yield advance
+        if self.shown:
+            print(f"{name}: done in {time.perf_counter() - start:.1f} s", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _bar(name: str, total: int | None) -> Iterator[Advance]:
+    from rich import console, progress
+
+    label = progress.TextColumn("{task.description:<22}", markup=False)
+    columns = label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(name, total=total)
+        yield lambda count: bar.advance(task, count)

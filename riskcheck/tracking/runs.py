@@ -1,0 +1,114 @@
+"""The life of an audit's MLflow run: opened as incomplete, then filled, and given its verdict last."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from riskcheck import folders
+from riskcheck.errors import AuditError, InputError
+from riskcheck.result import EarlierRun, Result
+from riskcheck.tracking.store import FIRST_CALL_SECONDS, Store, speaking_to
+
+INCOMPLETE = "incomplete"
+MOST_EARLIER_RUNS = 30
+TABLE_ROWS = 1_000  # in the table that the MLflow UI shows; samples.parquet has them all
+
+Version = tuple[str, str]
+
+
+def registry_version(store: Store, uri: object) -> Version:
+    """The registered model and version that a URI names at this moment."""
+    match = re.fullmatch(r"models:/([^/@]+)(?:/(\w+)|@(.+))", uri) if isinstance(uri, str) else None
+    if not match or (match[2] and not match[2].isdigit()):
+        raise InputError("`--tag-version` needs a model given as `models:/NAME/VERSION` or `models:/NAME@ALIAS`")
+    name, number, alias = match.groups()
+    with store.speaking():
+        return name, number or str(store.client.get_model_version_by_alias(name, alias).version)
+
+
+def tag_version(store: Store, version: Version, verdict: str, run_id: str = "", suite_hash: str = "") -> None:
+    """An old verdict goes before its details do, and a new one comes after them."""
+    tags = [("verdict", INCOMPLETE), ("run_id", run_id), ("suite_hash", suite_hash), ("verdict", verdict)]
+    with store.speaking():
+        for key, value in tags:
+            store.client.set_model_version_tag(*version, f"riskcheck.{key}", value)
+
+
+@dataclass(frozen=True)
+class Run:
+    store: Store
+    experiment: str
+    id: str
+
+    @staticmethod
+    def create(store: Store, name: str, started: datetime) -> "Run":
+        with store.speaking():
+            experiment = store.experiment(name)
+            title, tags = f"audit {started:%Y-%m-%d %H:%M:%S}", {"riskcheck.verdict": INCOMPLETE, "verdict": INCOMPLETE}
+            run = store.client.create_run(experiment, int(started.timestamp() * 1000), tags, title)
+        return Run(store, experiment, run.info.run_id)
+
+    @contextmanager
+    def guarded(self) -> Iterator["Run"]:
+        """Marks the run killed or failed if it ends any other way than with a verdict."""
+        try:
+            yield self
+        except BaseException as error:
+            with suppress(AuditError), speaking_to(self.store.uri, FIRST_CALL_SECONDS, retries=0):
+                self.store.client.set_terminated(self.id, "FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+
+    def earlier(self, threat_hash: str) -> list[EarlierRun]:
+        """The finished audits under the same threat; none if the store cannot say, as the result matters more."""
+        query = f"tags.`riskcheck.threat_hash` = '{threat_hash}' and attributes.status = 'FINISHED'"
+        with suppress(AuditError), self.store.speaking():
+            runs = self.store.client.search_runs([self.experiment], query, max_results=MOST_EARLIER_RUNS)
+            return [
+                EarlierRun(
+                    run_id=run.info.run_id,
+                    started=datetime.fromtimestamp(run.info.start_time / 1000, UTC),
+                    verdict=run.data.tags["riskcheck.verdict"],
+                    flip_rate=run.data.metrics["flip_rate"],
+                )
+                for run in reversed(runs)
+            ]
+        return []
+
+    def record(self, result: Result, folder: Path) -> None:
+        """Logs a saved result whole."""
+        from mlflow.entities import LoggedModelInput, RunTag
+        from mlflow.exceptions import MlflowException
+
+        from riskcheck.tracking import entries
+
+        client = self.store.client
+        result = result if result.shares_rows else result.without_row_values()
+        with self.store.speaking(), tempfile.TemporaryDirectory() as shared:
+            _gather(result, folder, Path(shared))
+            client.log_artifacts(self.id, shared)
+            client.log_batch(self.id, entries.metrics(result), entries.parameters(result), entries.tags(result))
+            client.log_inputs(self.id, entries.datasets(result))
+            if len(result.samples):
+                client.log_table(self.id, result.samples.head(TABLE_ROWS), "samples.json")
+            if result.model.logged_id:
+                with suppress(MlflowException):  # the model may be logged in another store
+                    client.log_inputs(self.id, models=[LoggedModelInput(result.model.logged_id)])
+            verdict = entries.verdict_tags(result) | {"verdict": result.verdict}
+            client.log_batch(self.id, tags=[RunTag(key, value) for key, value in verdict.items() if value])
+            client.set_terminated(self.id, "FINISHED")
+
+
+def _gather(result: Result, folder: Path, shared: Path) -> None:
+    """Only a result's own files are uploaded, whatever else is in its folder."""
+    if not result.shares_rows:
+        folders.save(result, shared)
+        return
+    for name in folders.FILES:
+        shutil.copyfile(folder / name, shared / name)
+    for model in folder.glob(f"{folders.DETECTORS}/*/MLmodel"):
+        shutil.copytree(model.parent, shared / model.parent.relative_to(folder))
