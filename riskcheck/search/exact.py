@@ -2,16 +2,26 @@
 
 from riskcheck.attacks import Problem, Proposal
 from riskcheck.models.structure import Additive, Ensemble
+from riskcheck.search.additive import additive_solver
 from riskcheck.search.region import Region
+from riskcheck.search.rules import search_under_rules
 from riskcheck.search.trees import ROWS_A_CALL, tree_solver
+
+ROWS_A_BATCH = 256  # where NumPy does much of the work, and needs many rows to pay for a call
 
 
 def search_exactly(problem: Problem, structure: Ensemble | Additive) -> Proposal:
-    solver = problem.victim.once("solver", lambda: tree_solver(structure))
+    victim, has_rules = problem.victim, bool(problem.space.constraints or problem.space.formulas)
+    if isinstance(structure, Ensemble):
+        solver = victim.once("solver", lambda: tree_solver(structure))
+        edges, subject, size = structure.edges, "trees", ROWS_A_BATCH if has_rules else ROWS_A_CALL
+    else:
+        solver = victim.once("solver", lambda: additive_solver(structure, victim))
+        edges, subject, size = [term.edges for term in structure.terms], "terms", ROWS_A_BATCH
+    method = f"exact branch and bound over the model's {subject}" + " and the suite's rules" * has_rules
 
     def search(part: Problem) -> Proposal:
-        answer = solver(part, Region.whole(part))
-        rows = part.space.project(part.rows, answer.rows)
-        return Proposal(rows, answer.lower_bounds, answer.work_to_budget > 0.5, "exact branch and bound over the trees")
+        answer = search_under_rules(part, solver, edges) if has_rules else solver(part, Region.whole(part))
+        return Proposal(answer.rows, answer.lower_bounds, answer.work_to_budget > 0.5, method)
 
-    return problem.map(search, ROWS_A_CALL)
+    return problem.map(search, size)

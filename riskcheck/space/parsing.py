@@ -6,18 +6,24 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from riskcheck.errors import suggestion
 from riskcheck.names import UNKNOWN, position, positions
 from riskcheck.space.expressions import Column, Constant, Expression, Node, Operation
 
 MOST_CHARACTERS = 10_000
-MOST_DEPTH = 200
+MOST_DEPTH = 100
+MOST_OPERANDS = 10_000  # with chains and `in` written out, which repeats their operands
 
+_FUNCTIONS = "min(a, b), max(a, b), abs(a) or log(a)"
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 
-_STRING_OR_QUOTED_NAME = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`([^`]+)`""")
+_STRING_OR_QUOTED_NAME_OR_HASH = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`([^`]+)`|#""")
+_TOO_DEEP = f"an expression may be nested at most {MOST_DEPTH} deep; put the terms of a long sum in groups, in brackets"
 
 
 class ExpressionError(ValueError):
@@ -32,6 +38,10 @@ class Variable:
     levels: tuple[Any, ...] = ()
     ordered: bool = False
 
+    @property
+    def worded(self) -> bool:
+        return not all(isinstance(level, Real | np.bool_) for level in self.levels)
+
 
 def names_in(text: str) -> list[str]:
     """The names that an expression reads."""
@@ -43,32 +53,47 @@ def names_in(text: str) -> list[str]:
 def parse(text: str, scope: Mapping[str, Variable], *, condition: bool = False) -> Expression:
     """With `condition`, the expression must be true or false, not an amount."""
     root = _Translator(scope).number(_syntax(text), 0)
+    if _height(root) > MOST_DEPTH:
+        raise ExpressionError(_TOO_DEEP)
     if condition and isinstance(root, Operation) and root.name not in ("<", "<=", "==", "and", "or", "not"):
         raise ExpressionError(f"expected a condition such as `a <= b`; `{text}` is an amount")
-    return Expression(text, root)
+    if not (expression := Expression(text, root)).inputs:
+        raise ExpressionError(f"expected an expression that reads a column; `{text}` is a constant")
+    return expression
+
+
+def _height(root: Node) -> int:
+    height, layer = 0, [root]
+    while layer := [operand for node in layer if isinstance(node, Operation) for operand in node.operands]:
+        height += 1
+    return height
 
 
 def _syntax(text: str) -> ast.expr:
     if len(text) > MOST_CHARACTERS:
         raise ExpressionError(f"an expression may hold at most {MOST_CHARACTERS:,} characters")
     quoted: dict[str, str] = {}
+    prefix = "_" + max(re.findall("_+", text), key=len, default="")  # no name in the text starts this way
 
     def stand_in(match: re.Match[str]) -> str:
+        if match[0] == "#":  # Python would drop the rest of the rule as a comment
+            raise ExpressionError("an expression cannot hold a comment; put backticks around a column name with `#`")
         if match[1]:
             return match[1]
-        quoted[name := f"_quoted_{len(quoted)}_"] = match[2]
+        quoted[name := f"{prefix}{len(quoted)}"] = match[2]
         return f" {name} "
 
+    plain = re.sub(r"[\r\n]", " ", _STRING_OR_QUOTED_NAME_OR_HASH.sub(stand_in, text)).strip()
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(_STRING_OR_QUOTED_NAME.sub(stand_in, text).replace("\n", " ").strip(), mode="eval").body
+            tree = ast.parse(plain, mode="eval").body
     except (SyntaxError, ValueError) as error:
         raise ExpressionError(
             f"cannot read `{text}`: {getattr(error, 'msg', error)}. Compare with `==`, quote category names, "
-            "and put backticks around a column name that has spaces or dots."
+            "and put backticks around a column name that has spaces or dots or is a Python keyword."
         ) from None
     except (RecursionError, MemoryError):
-        raise ExpressionError(f"an expression may be nested at most {MOST_DEPTH} deep") from None
+        raise ExpressionError(_TOO_DEEP) from None
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
             node.id = quoted.get(node.id, node.id)
@@ -83,14 +108,19 @@ def _combine(name: str, operands: list[Node]) -> Node:
     return Operation(name, (_combine(name, operands[:middle]), _combine(name, operands[middle:])))
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Translator:
     scope: Mapping[str, Variable]
+    operands: int = 0
 
     def number(self, node: ast.expr, depth: int) -> Node:
         if depth > MOST_DEPTH:
-            raise ExpressionError(f"an expression may be nested at most {MOST_DEPTH} deep")
-        depth += 1
+            raise ExpressionError(_TOO_DEEP)
+        self.operands, depth = self.operands + 1, depth + 1
+        if self.operands > MOST_OPERANDS:
+            raise ExpressionError(
+                f"an expression may have at most {MOST_OPERANDS:,} operands once its chains and `in` are written out"
+            )
         match node:
             case ast.Constant(value=int() | float() as value) if abs(value) < 1e300:
                 return Constant(float(value))
@@ -113,13 +143,17 @@ class _Translator:
                 return Operation(name, (self.number(argument, depth),))
             case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, _, *_] as arguments, keywords=[]):
                 return _combine(name, [self.number(argument, depth) for argument in arguments])
+            case ast.Constant(value=int() | float()):
+                raise ExpressionError("expected numbers below 1e300")
+            case ast.Call(func=ast.Name(id=name)):
+                raise ExpressionError(f"expected {_FUNCTIONS}; found another call of `{name}`")
             case ast.Attribute():
                 raise ExpressionError("put backticks around a column name that has dots")
             case ast.Constant(value=str(word)):
-                raise ExpressionError(f"the word {word!r} can only be compared with a category or an ordinal")
+                raise ExpressionError(f"the word {word!r} can only be compared with a feature whose levels are words")
         raise ExpressionError(
-            "expected only + - * / **, comparisons, `in`, `and`, `or`, `not`, min(a, b), max(a, b), abs(a) and log(a); "
-            f"found {type(getattr(node, 'op', node)).__name__} at character {node.col_offset + 1}"
+            f"expected only + - * / **, comparisons, `in`, `and`, `or`, `not`, {_FUNCTIONS}; "
+            f"found Python's {type(getattr(node, 'op', node)).__name__}"
         )
 
     def _variable(self, name: str) -> Variable:
@@ -129,13 +163,13 @@ class _Translator:
 
     def _amount(self, name: str) -> Node:
         variable = self._variable(name)
-        if any(isinstance(level, str) for level in variable.levels):
+        if variable.worded:
             raise ExpressionError(f"`{name}` holds words: compare it with a quoted level, or use `in`")
         return Column(variable.index, tuple(map(float, variable.levels)) or None)
 
     def _worded(self, node: ast.expr) -> Variable | None:
         variable = self._variable(node.id) if isinstance(node, ast.Name) else None
-        return variable if variable and any(isinstance(level, str) for level in variable.levels) else None
+        return variable if variable and variable.worded else None
 
     def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr, depth: int) -> Node:
         if isinstance(op, ast.NotEq | ast.NotIn):
@@ -144,8 +178,6 @@ class _Translator:
         if isinstance(op, ast.In):
             if not isinstance(right, ast.List | ast.Tuple | ast.Set) or not right.elts:
                 raise ExpressionError("expected a list after `in`, as in `term in [36, 60]`")
-            if len(right.elts) > 1 and any(isinstance(inner, ast.Compare) for inner in ast.walk(left)):
-                raise ExpressionError("expected a name or an amount before `in`, not a comparison")
             return _combine("or", [self._compare(left, ast.Eq(), item, depth) for item in right.elts])
         if isinstance(op, ast.Is | ast.IsNot):
             raise ExpressionError("compare with `==` or `!=`, not `is`")
@@ -153,6 +185,8 @@ class _Translator:
             if not isinstance(op, ast.Eq) and not worded.ordered:
                 raise ExpressionError("a category has no order: use `==` or `in`, or make it an ordinal")
             a, b = self._rank(left, worded), self._rank(right, worded)
+            if not isinstance(op, ast.Eq) and isinstance(b, Column) and UNKNOWN in (b.table or ()):
+                raise ExpressionError("two ordinals can be put in order only if they have the same levels")
         else:
             a, b = self.number(left, depth), self.number(right, depth)
         name = "==" if isinstance(op, ast.Eq) else "<" if isinstance(op, ast.Lt | ast.Gt) else "<="

@@ -1,0 +1,140 @@
+"""From a problem and a region to the compiled search, and back to rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from riskcheck.attacks import Problem
+from riskcheck.models import Victim
+from riskcheck.models.structure import Additive
+from riskcheck.search.additive.branching import Found, Limits, search_rows
+from riskcheck.search.additive.curves import CLOSE, solve_curved
+from riskcheck.search.additive.options import GAP, SHORTFALL, Rows, Terms
+from riskcheck.search.additive.pieces import FARTHEST, straighten, unit
+from riskcheck.search.conditions import Conditions, ways_to_flip
+from riskcheck.search.region import Answer, Region, Solver
+from riskcheck.space import TOLERANCE
+
+OPTIONS_A_ROW = 2_000_000  # visited, at effort 1
+DEEPEST_FALL = 1e6  # stands in for no limit on a curve's term, in log-odds
+
+
+def additive_solver(structure: Additive, victim: Victim) -> Solver:
+    space = victim.space
+    features = space.features
+    units = np.array([unit(feature) for feature in features])
+    gap_gains = [
+        term.function(np.array([np.nan]))[0] if feature.optional or feature.formula else np.nan * structure.base
+        for term, feature in zip(structure.terms, features, strict=True)
+    ]
+    terms = Terms(
+        straighten(structure, space, np.concatenate([victim.reference, victim.audit])),
+        np.array(gap_gains, float),
+        units > 0,
+        np.array([feature.kind == "category" for feature in features]),
+        space.weights * np.where(units > 0, units, 1),
+        space.importances.astype(float),
+    )
+    ways = cache(lambda wanted: ways_to_flip(structure.link, victim.decision, np.array(wanted), victim.model.margin))
+    return partial(_solve, structure, terms, ways)
+
+
+def _solve(
+    structure: Additive, terms: Terms, ways: Callable[[tuple], list[Conditions]], problem: Problem, region: Region
+) -> Answer:
+    rows = _in_positions(structure, terms, problem, region)
+    limits = Limits(float(problem.space.norm), problem.budget + TOLERANCE, OPTIONS_A_ROW * float(problem.effort))
+    search = _Search(terms, rows, structure.base + rows.own_gain.sum(axis=1), limits)
+    ceilings = np.minimum(region.ceiling, limits.budget + TOLERANCE if problem.budget_only else np.inf)
+    positions, (costs, bounds), (work, to_budget) = (
+        rows.own.copy(),
+        np.full((2, len(problem)), np.inf),
+        np.zeros((2, len(problem))),
+    )
+    to_budget[:] = np.nan
+    for wanted in np.unique(problem.wanted, axis=0):
+        which = np.flatnonzero((problem.wanted == wanted).all(axis=1))
+        for way in ways(tuple(wanted)):
+            found = search.flip(way, which, np.minimum(ceilings, costs)[which])
+            better = found.costs < costs[which]
+            positions[which[better]], costs[which[better]] = found.positions[better], found.costs[better]
+            bounds[which] = np.minimum(bounds[which], found.bounds)
+            work[which] = np.maximum(work[which], found.work / limits.allowance)
+            to_budget[which] = np.fmin(to_budget[which], found.work_to_budget / limits.allowance)
+    edits = _in_values(problem, rows, positions)
+    return Answer(edits, costs, np.maximum(bounds, region.floor), work, to_budget)
+
+
+def _in_positions(structure: Additive, terms: Terms, problem: Problem, region: Region) -> Rows:
+    old, features = problem.rows, problem.space.features
+    derived = np.array([bool(feature.formula) for feature in features])
+    least, most = problem.space.limits(old)
+    low = np.maximum(np.where(derived, -np.inf, least), region.low)
+    high = np.minimum(np.where(derived, np.inf, most), region.high)
+    # Beyond its last piece, a derived feature counts as being there.
+    low, high = (np.where(derived & (low <= high), end.clip(-FARTHEST, FARTHEST), end) for end in (low, high))
+    own, own_gains = old.copy(), []
+    for index, (feature, term) in enumerate(zip(features, structure.terms, strict=True)):
+        distinct, where = np.unique(old[:, index], return_inverse=True)
+        own_gains.append(term.function(distinct)[where])
+        if step := unit(feature):
+            with np.errstate(invalid="ignore", over="ignore"):
+                low[:, index] = np.rint(feature.at_least(low[:, index]) / step)
+                high[:, index] = np.rint(feature.at_most(high[:, index]) / step)
+            on_grid = feature.nearest(old[:, index]) == old[:, index]
+            own[:, index] = np.where(on_grid, np.rint(old[:, index] / step), old[:, index] / step)
+    gap = np.isnan(old)
+    may_stay = np.where(gap, region.blank, (region.low <= old) & (old <= region.high))
+    blankable = np.array([(f.optional and f.changeable) for f in features]) | derived
+    may_blank = region.blank & ~gap & blankable & np.isfinite(terms.gap_gain).all(axis=1)
+    return Rows(np.where(gap, GAP, own), low, high, may_stay, may_blank, np.stack(own_gains, axis=1))
+
+
+def _in_values(problem: Problem, rows: Rows, positions: np.ndarray) -> np.ndarray:
+    values = np.where(positions == GAP, np.nan, positions)
+    for index, feature in enumerate(problem.space.features):
+        if step := unit(feature):
+            values[:, index] = feature.nearest(values[:, index] * step)
+    return np.where(positions == rows.own, problem.rows, values)
+
+
+@dataclass(frozen=True)
+class _Search:
+    terms: Terms
+    rows: Rows
+    sums: np.ndarray  # of the unedited rows
+    limits: Limits
+
+    def flip(self, way: Conditions, which: np.ndarray, ceilings: np.ndarray) -> Found:
+        """The bound comes from giving the attacker the benefit of every doubt, and the edit from giving none."""
+        hopeful = self._meet(way, which, ceilings, sure=False)
+        doubtful = np.isfinite(hopeful.costs)
+        if not (way.curve or self.terms.pieces.error.any()):
+            with np.errstate(invalid="ignore"):
+                doubtful &= (hopeful.surplus <= way.enough - way.needed + 3 * SHORTFALL).any(axis=1)
+        sure = self._meet(way, which[doubtful], ceilings[doubtful], sure=True)
+        hopeful.positions[doubtful], hopeful.costs[doubtful] = sure.positions, sure.costs
+        hopeful.work_to_budget[doubtful] = sure.work_to_budget
+        return hopeful
+
+    def _meet(self, way: Conditions, which: np.ndarray, ceilings: np.ndarray, *, sure: bool) -> Found:
+        # Of a curve's lines only `needed` is stated, and a sure flip meets that as well.
+        levels = np.maximum(way.enough, way.needed) + 3 * SHORTFALL if sure else way.needed
+        needs = np.clip(levels - self.sums[which] @ way.weights.T, -DEEPEST_FALL, FARTHEST**2)
+        run = partial(search_rows, self.terms, self.rows, benefit=-1.0 if sure else 1.0, limits=self.limits)
+        if way.curve is None or not len(which):
+            return run(which, way.weights, needs, ceilings=ceilings)
+        curve, lines = way.curve, way.weights[: way.curve.terms]
+
+        def solve(index: int, mix: np.ndarray, least: np.ndarray) -> tuple[Found, np.ndarray]:
+            own, one = lines @ self.sums[which[index]], slice(index, index + 1)
+            all_needs = np.append(needs[index], least - mix @ own)
+            found = run(which[one], np.vstack([way.weights, mix @ lines]), all_needs[None], ceilings=ceilings[one])
+            scores = own + (found.surplus[0] + all_needs)[: len(own)]
+            return found._replace(surplus=found.surplus[:, : len(way.weights)]), scores
+
+        level = curve.enough + CLOSE if sure else curve.needed
+        each = [solve_curved(partial(solve, index), curve.terms, curve.side, level) for index in range(len(which))]
+        return Found(*(np.concatenate(field) for field in zip(*each, strict=True)))

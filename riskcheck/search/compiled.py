@@ -1,0 +1,22 @@
+"""Compiling a search with numba."""
+
+from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+compiled = njit(nogil=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inlined = njit(inline="always")
+
+
+def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles `function` with all that it calls, and keeps the result on disk if there is anywhere to write."""
+    # numba notices edits to the function's own file only, so the name that it files under covers the whole folder.
+    sources = sorted(Path(function.__code__.co_filename).parent.glob("*.py"))
+    function.__qualname__ += "_" + sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    try:
+        return njit(nogil=True, error_model="numpy", cache=True)(function)
+    except RuntimeError:
+        return njit(nogil=True, error_model="numpy")(function)

@@ -1,0 +1,141 @@
+"""Interval arithmetic never loses a point: random expressions on values chosen to be awkward."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from riskcheck.space import Feature, Space
+from riskcheck.space.boxes import Boxes
+from riskcheck.space.expressions import OPERATIONS, Column, Constant, Expression, Operation
+from riskcheck.space.intervals import Interval, enclose
+from riskcheck.space.narrowing import narrow
+from riskcheck.space.parsing import Variable, parse
+
+AWKWARD = np.array([0, -0.0, 1, -1, 2, -2, 3, 0.5, -0.5, 0.1, 0.3, 1e-9, 1 + 1e-9, 1 - 1e-9, 7.25, 1e200, -1e-200])
+UNARY = ("abs", "log", "not")
+
+
+def random_node(random, depth, values=AWKWARD, columns=3):
+    if depth == 0 or random.random() < 0.15:
+        return Column(int(random.integers(columns))) if random.random() < 0.7 else Constant(random.choice(values))
+    name = str(random.choice(list(OPERATIONS)))
+    return Operation(name, tuple(random_node(random, depth - 1, values, columns) for _ in range(2 - (name in UNARY))))
+
+
+def random_case(seed):
+    """An expression, boxes, and a point in each: an end or a value between them."""
+    random = np.random.default_rng(seed)
+    values = np.where(
+        random.random((3, 300, 3)) < 0.7, random.choice(AWKWARD, (3, 300, 3)), random.normal(size=(3, 300, 3))
+    )
+    low, points, high = np.sort(values, axis=0)
+    low, high = (np.where(random.random(end.shape) < 0.3, points, end) for end in (low, high))
+    return random, Expression("", random_node(random, random.integers(1, 5))), low, points, high
+
+
+def test_an_enclosure_holds_every_value():
+    for seed in range(1500):
+        _, expression, low, points, high = random_case(seed)
+        values, found = expression.evaluate(points), enclose(expression, low, high)
+        held = np.where(np.isfinite(values), (found.low <= values) & (values <= found.high), found.wild)
+        assert held.all(), (seed, expression.root, points[~held][0], low[~held][0], high[~held][0])
+
+
+def test_narrowing_keeps_every_point_with_a_wanted_value():
+    for seed in range(1500):
+        random, expression, low, points, high = random_case(seed)
+        values = expression.evaluate(points)
+        below, above = random.choice([0, 0, 0.5, 10], (2, len(values)))
+        wanted = Interval(values - below, values + above, ~np.isfinite(values))
+        before = low.copy(), high.copy()
+        narrow(expression, enclose(expression, low, high), wanted, low, high)
+        kept = ((low <= points) & (points <= high)).all(axis=1)
+        assert kept.all(), (seed, expression.root, points[~kept][0], *(end[~kept][0] for end in before))
+
+
+@pytest.mark.parametrize(
+    ("text", "a", "b"),
+    [
+        ("a + b == 17", (7, 10), (7, 10)),
+        ("a / b >= 4", (4, 10), (1, 2.5)),
+        ("a * b <= 3", (1, 3), (1, 3)),
+        ("a ** -2 >= 0.25", (1, 2), (1, 10)),
+        ("log(a) >= 1 and abs(b - 12) <= 3", (np.e, 10), (9, 10)),
+        ("min(a, b) >= 3 and max(a, 20 + b) <= 24", (3, 10), (3, 4)),
+        ("not (a < 6 or b > 2)", (6, 10), (1, 2)),
+        ("a > 20 or b <= 5", (1, 10), (1, 5)),
+    ],
+)
+def test_narrowing_is_tight_where_each_name_appears_once(text, a, b):
+    rule = parse(text, {"a": Variable(0), "b": Variable(1)})
+    low, high = np.full((1, 2), 1.0), np.full((1, 2), 10.0)
+    narrow(rule, enclose(rule, low, high), Interval(1.0, 1.0), low, high)
+    assert np.column_stack([low[0], high[0]]) == pytest.approx(np.array([a, b]))
+
+
+def random_space(random):
+    """Three small features, one derived from them and one from that, with two constraints."""
+    small = np.array([0, 1, -1, 2, 3, 0.5])
+    plain = [
+        Feature(
+            name,
+            "integer",
+            -2,
+            3,
+            1,
+            scale=4,
+            optional=random.random() < 0.3,
+            change=random.choice(["any", "any", "increase", "never"]),
+        )
+        for name in "ab"
+    ]
+    plain.append(Feature("c", "category", 0, 2, 1, levels=(0, 1, 2), importance=0.5))
+    derived = [
+        Feature(
+            f"d{n}",
+            "derived",
+            step=random.choice([0, 0.5]),
+            importance=0,
+            formula=Expression("", random_node(random, 2, small, n)),
+        )
+        for n in (3, 4)
+    ]
+    rules = tuple(Expression("", random_node(random, 3, small, 5)) for _ in range(2))
+    return Space((*plain, *derived), rules, random.choice([1, 2, np.inf]))
+
+
+def test_contracting_a_box_keeps_every_legal_edit_below_the_ceiling():
+    checked = 0
+    for seed in range(250):
+        random = np.random.default_rng(seed)
+        space = random_space(random)
+        old = np.array(
+            [*random.choice([-3, 0, 1, 1.5, 2, np.nan], 2), random.integers(3), *random.choice([0, 1, 0.3, np.nan], 2)]
+        )
+        options = [np.unique([own, np.nan, *f.grid(10)]) for f, own in zip(space.features[:3], old, strict=False)]
+        edits = space.derive(old, np.array([[*plain, 0, 0] for plain in itertools.product(*options)]))
+        edits = np.repeat(edits[space.legal(old, edits)], 4, axis=0)
+        boxes = Boxes.whole(space, np.tile(old, (len(edits), 1)))
+        np.fmax(boxes.low, edits - random.choice([0, 1, np.inf], edits.shape), out=boxes.low)
+        np.fmin(boxes.high, edits + random.choice([0, 1, np.inf], edits.shape), out=boxes.high)
+        boxes.blank[~np.isnan(edits) & (random.random(edits.shape) < 0.6)] = False
+        ceilings = space.perceptibility(old, edits) + random.choice([1e-9, 0.2, np.inf], len(edits))
+        boxes = boxes.contracted(space, ceilings)
+        kept = np.where(np.isnan(edits), boxes.blank, (boxes.low <= edits) & (edits <= boxes.high)).all(axis=1)
+        assert kept.all(), (seed, space, old, edits[~kept][0])
+        checked += len(edits)
+    assert checked > 10_000
+
+
+@pytest.mark.parametrize("steps", [(1, 1, 1), (0, 0, 0), (0.01, 100, 0.01)])
+def test_settling_meets_an_equality_and_keeps_most_of_the_move(steps):
+    features = tuple(
+        Feature(name, "number", 0, 10_000, step, scale=1000) for name, step in zip("abt", steps, strict=True)
+    )
+    space = Space(features, (parse("a + b == t", {name: Variable(i) for i, name in enumerate("abt")}),))
+    old = np.tile([1000.0, 2000, 3000], (200, 1))
+    wanted = old + np.random.default_rng(0).normal(0, 300, old.shape)
+    edits = Boxes.whole(space, old).settle(space, wanted)
+    assert space.legal(old, edits).all()
+    assert np.median(np.abs(edits - wanted)[:, :2]) < 60
