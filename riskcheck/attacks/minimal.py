@@ -10,11 +10,11 @@ def minimal(problem: Problem) -> Proposal:
     # Each search is imported only when used: numba and torch are slow to load.
     try:
         structure = problem.victim.structure()
+        from riskcheck.search.exact import search_exactly
+
+        return search_exactly(problem, structure)
     except Opaque as reason:
         return _inexact(problem, reason)
-    from riskcheck.search.exact import search_exactly
-
-    return search_exactly(problem, structure)
 
 
 def _inexact(problem: Problem, reason: Opaque) -> Proposal:

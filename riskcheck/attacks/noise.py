@@ -21,7 +21,7 @@ def noise(problem: Problem, draws: Annotated[int, Field(ge=1)] = 100) -> Proposa
         for done in range(0, draws, DRAWS_A_BATCH):
             radii = np.full((min(DRAWS_A_BATCH, draws - done), 1), part.budget)
             edits = part.space.project(moves.old, moves.scatter(radii))
-            ledger.ask(edits, moves.sizes(edits).any(axis=-1))
+            ledger.ask(np.arange(len(part)), edits, moves.sizes(edits).any(axis=-1))
         return Proposal(ledger.best, method=f"The best of {draws:,} random edits a row")
 
     return problem.map(attack, max(CELLS_A_BATCH // (DRAWS_A_BATCH * problem.rows.shape[1]), 1))

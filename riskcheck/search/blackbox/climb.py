@@ -1,143 +1,131 @@
-"""The search on scores: probe one feature at a time around an edit, then combine the best changes."""
+"""The search on scores: probe one feature at a time around an edit, then combine the best changes.
+
+Each row has an anchor, a little cheaper than its best flip. Raising the anchor's lead until it flips gives a
+better best, and so a tighter limit for the next anchor.
+"""
 
 import numpy as np
 
+from riskcheck.search.blackbox.knapsack import HOPELESS, pack, top_up
 from riskcheck.search.blackbox.ledger import Ledger
+from riskcheck.search.blackbox.mending import mend
 from riskcheck.search.blackbox.moves import Moves
+from riskcheck.search.blackbox.starts import Starts
 from riskcheck.space import TOLERANCE
 
-P: dict = {}
-SHARES = np.array(P.get("shares", [1, 1, 1, 1, 0.95, 0.85, 0.65, 0.4]))
-BLUR = np.array(P.get("blur", [0, 0.3, 0.6, 1, 0, 0, 0, 0]))
-MOST_ROUNDS = 60
+# Each plan packs this share of the limit, with gains blurred by this much in case they do not add up.
+SHARES, BLURS = np.array([(1, 0), (1, 0.3), (1, 0.6), (1, 1), (0.95, 0), (0.85, 0), (0.65, 0), (0.4, 0)]).T
+MARGIN = 0.05  # an anchor is cheaper than the best flip by up to this share
+PATIENCE = 3  # rounds without progress before a row starts again
+PROGRESS = 0.05
+TRIES = 16
+ENOUGH = 2  # a row within the budget is left alone after it has stalled this often
+ANCHOR, OWN = 0, 1  # the first two options of every feature
 
 
-def climb(ledger: Ledger, moves: Moves, share: float, ceiling: float = np.inf) -> None:
-    """Raises the lead among edits a little cheaper than the best flip, or within `ceiling` if that is less."""
-    random, every = moves.random, np.arange(len(ledger.best))
-    start = ledger.spent.copy()
-    anchor, height, size = ledger.best.copy(), np.full(len(every), -np.inf), np.full(len(every), np.inf)
-    spare = anchor.copy()
-    stalled = np.zeros(len(every), int)
+def climb(ledger: Ledger, moves: Moves, starts: Starts, queries: int, rounds: int) -> None:
+    state = _Climb(ledger, starts)
+    for rows in ledger.rounds(queries, rounds, state.settled):
+        if len(lost := rows[state.stalled[rows] >= PATIENCE]):
+            state.restart(lost, moves[lost])
+        state.step(rows, moves[rows])
 
-    def aim() -> np.ndarray:
-        return np.minimum(np.minimum(ledger.costs * (1 - margin), ceiling), moves.farthest)
 
-    for _ in range(int(P.get("rounds", MOST_ROUNDS) * ledger.problem.effort) + 1):
-        if not (active := ledger.open(share)).any():
-            break
-        margin = P.get("margin", 0.05) * random.random() ** 2
-        radius = aim()
-        # A row that has no anchor, or is stuck on one, starts again nearby.
-        if (lost := active & (np.isinf(height) | (stalled >= P.get("patience", 3)))).any():
-            r = radius[:, None, None]
-            mixed = np.where(
-                random.random((len(every), 8, anchor.shape[1])) < P.get("mix", 0.5),
-                ledger.best[:, None],
-                moves.scatter(r * np.ones((8, 1)), 0.7),
-            )
-            tries = np.concatenate([moves.fit(mixed, r), moves.old], axis=1)
-            leads = ledger.ask(tries, np.repeat(lost[:, None], 9, axis=1))
-            leads[:, -1] = np.where(np.isinf(leads[:, :-1]).all(axis=1), leads[:, -1], -np.inf)
-            pick = leads.argmax(axis=1)
-            spare[lost] = ledger.best[lost]
-            anchor[lost], height[lost] = tries[every, pick][lost], leads[every, pick][lost]
-            stalled[lost] = 0
-            radius = aim()
+class _Climb:
+    def __init__(self, ledger: Ledger, starts: Starts) -> None:
+        self.ledger, self.starts, count = ledger, starts, len(ledger.best)
+        self.anchors, self.heights = ledger.best.copy(), np.zeros(count)
+        self.spares = ledger.best.copy()  # each feature's most promising value that its anchor does not hold
+        self.stalled, self.restarts = np.full(count, PATIENCE), np.full(count, -1)
+        self.settled = np.zeros(count, bool)
 
-        options = _options(moves, anchor, spare, radius)
+    def limit(self, rows: np.ndarray, moves: Moves, margin: float = 0.0) -> np.ndarray:
+        """The most that an anchor may cost. Every other climb, the first included, aims at the budget."""
+        ceiling = np.where(self.restarts[rows] % 2, moves.farthest, self.ledger.problem.budget)
+        return np.minimum(self.ledger.costs[rows] * (1 - margin), ceiling)[:, None]
+
+    def restart(self, rows: np.ndarray, moves: Moves) -> None:
+        """Anchors each row on the best of a few blends of its best flip with a fresh start."""
+        self.restarts[rows] += 1
+        best, radius = self.ledger.best[rows, None], np.repeat(self.limit(rows, moves, MARGIN)[..., None], TRIES, 1)
+        fresh = self.starts.draw(rows, moves, radius)
+        kept = moves.random.random(fresh.shape) < moves.random.random((len(rows), 1, 1))
+        tries = moves.space.project(moves.old, moves.fit(np.where(kept, best, fresh), radius))
+        self.spares[rows] = best[:, 0]
+        self._move(rows, tries, leads := self.ledger.ask(rows, tries), leads.argmax(axis=1))
+        self.stalled[rows] = 0
+
+    def step(self, rows: np.ndarray, moves: Moves) -> None:
+        ledger, margin = self.ledger, MARGIN * moves.random.random() ** 2
+        before, limit = ledger.costs[rows], self.limit(rows, moves)
+        options = self._options(rows, moves, limit[..., None])
         sizes = moves.sizes(options)
-        gains = _probe(ledger, moves, options, active[:, None, None] & (sizes <= radius[:, None, None] + TOLERANCE))
-        with np.errstate(invalid="ignore"):
-            gains = np.nan_to_num(gains - height[:, None, None], nan=-np.inf, neginf=-np.inf, posinf=0)
-        gains[:, 0] = 0
-        radius = aim()
-        picks, richer = _combine(gains, sizes, radius, moves)
-        spare = np.take_along_axis(options, richer[:, None], axis=1)[:, 0]
+        gains = self._probe(rows, moves, options, sizes <= limit[..., None] + TOLERANCE)
+        picks, spares = _plans(gains, sizes, self.limit(rows, moves, margin), moves)
+        self.spares[rows] = np.take_along_axis(options, spares[:, None], axis=1)[:, 0]
+
         edits = moves.space.derive(moves.old, np.take_along_axis(options, picks, axis=1))
-        leads = ledger.ask(edits, active[:, None] & ~_repeated(picks))
-        size = moves.total(np.take_along_axis(sizes, picks, axis=1))
-        radius = aim()
-        merit = np.where(size <= radius[:, None] + TOLERANCE, leads, -np.inf)
-        # With nothing cheap enough, go on from the cheapest flip.
-        none = np.isinf(merit).all(axis=1)
-        pick = np.where(none, np.where(leads > 0, size, np.inf).argmin(axis=1), merit.argmax(axis=1))
-        new = leads[every, pick]
-        moved = np.isfinite(new)
-        progress = moved & ((height > 0) | (new > height * (1 - P.get("tol", 0.05))) | (leads > 0).any(axis=1))
-        stalled = np.where(progress, 0, stalled + 1)
-        anchor[moved], height[moved] = edits[every, pick][moved], new[moved]
+        edits = mend(moves.space, moves.old, edits, moves.random)
+        repeated = np.tril((picks[:, :, None] == picks[:, None]).all(axis=-1), -1).any(axis=-1)
+        leads, costs = ledger.ask(rows, edits, ~repeated), moves.costs(edits)
+        # The next anchor is the highest that is still cheap enough or, failing that, the cheapest.
+        cheap = np.isfinite(leads) & (costs <= self.limit(rows, moves, margin) + TOLERANCE)
+        highest = np.where(cheap, leads, -np.inf).argmax(axis=1)
+        cheapest = np.where(np.isfinite(leads), costs, np.inf).argmin(axis=1)
+        height = self.heights[rows]
+        self._move(rows, edits, leads, np.where(cheap.any(axis=1), highest, cheapest))
+
+        risen = (height < 0) & (self.heights[rows] > height * (1 - PROGRESS))
+        self.stalled[rows] = np.where(risen | (ledger.costs[rows] < before * 0.998), 0, self.stalled[rows] + 1)
+        self.settled[rows] = self.restarts[rows] + (self.stalled[rows] >= PATIENCE) >= ENOUGH
+
+    def _move(self, rows: np.ndarray, edits: np.ndarray, leads: np.ndarray, picks: np.ndarray) -> None:
+        answered = np.flatnonzero(np.isfinite(leads).any(axis=1))
+        self.anchors[rows[answered]] = edits[answered, picks[answered]]
+        self.heights[rows[answered]] = leads[answered, picks[answered]]
+
+    def _options(self, rows: np.ndarray, moves: Moves, radius: np.ndarray) -> np.ndarray:
+        """A few values of each feature: the anchor's, the row's own, and others near those or anywhere in reach."""
+        anchor = self.anchors[rows, None]
+
+        def chance(power: float = 1) -> np.ndarray:
+            return moves.random.random(anchor.shape) ** power
+
+        less = moves.scaled(anchor, 1 - chance(2))
+        more = moves.scaled(anchor, 1 + chance(2) * (chance() < 0.5))
+        spare = moves.scaled(self.spares[rows, None], 1 - chance(2) * (chance() < 0.5))
+        fresh = [moves.fresh(radius * chance(1.5), radius) for _ in range(2)]
+        return moves.snap(np.concatenate([anchor, moves.old, less, more, spare, *fresh], axis=1))
+
+    def _probe(self, rows: np.ndarray, moves: Moves, options: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        """What each option adds to the anchor's lead when it alone is put in; -inf where that is not known."""
+        plain = np.nan_to_num(options, nan=np.inf)
+        for later in range(1, options.shape[1]):
+            asked[:, later] &= (plain[:, :later] != plain[:, later, None]).all(axis=1)
+        asked[:, ANCHOR] = False
+        asked &= np.isfinite(moves.least)
+        whose, _, features = np.nonzero(asked)
+        probes = options[whose, ANCHOR]
+        probes[np.arange(len(whose)), features] = options[asked]
+        leads = self.ledger.ask_each(rows[whose], moves.space.derive(moves.old[whose, 0], probes))
+        gains = np.full(options.shape, -np.inf)
+        gains[asked], gains[:, ANCHOR] = leads - self.heights[rows[whose]], 0
+        gains[:, OWN] = np.maximum(gains[:, OWN], HOPELESS)  # so that every feature has an option that fits
+        return gains
 
 
-def _options(moves: Moves, anchor: np.ndarray, spare: np.ndarray, radius: np.ndarray) -> np.ndarray:
-    """A few values for each feature, the anchor's first."""
-    random, r = moves.random, radius[:, None, None]
-    count, width = anchor.shape
-    anchor, spare = anchor[:, None], spare[:, None]
-
-    def u(k):
-        return random.random((count, k, width))
-
-    fresh = moves.fresh(r * u(P.get("fresh", 2)) ** P.get("pw", 1.5), r)
-    less = moves.scaled(anchor, 1 - u(1) ** P.get("lp", 2))
-    more = moves.scaled(anchor, 1 + u(1) ** 2)
-    more = np.where(u(1) < P.get("more", 0.5), more, anchor)
-    spare = moves.scaled(spare, 1 - u(1) ** 2 * (u(1) < P.get("sp", 0.5)))
-    return moves.snap(np.concatenate([anchor, moves.old, less, more, spare, fresh], axis=1))
-
-
-def _probe(ledger: Ledger, moves: Moves, options: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    """The lead of the anchor with each option alone put in."""
-    plain = np.nan_to_num(options, nan=np.inf)
-    for later in range(1, options.shape[1]):
-        asked[:, later] &= (plain[:, :later] != plain[:, later, None]).all(axis=1)
-    asked[:, 0] = False
-    asked &= np.isfinite(moves.least)
-    rows, _, features = np.nonzero(asked)
-    probes = options[rows, 0]
-    probes[np.arange(len(rows)), features] = options[asked]
-    leads = np.full(options.shape, -np.inf)
-    leads[asked] = ledger.ask_each(moves.space.derive(moves.old[rows, 0], probes), rows)
-    return leads
-
-
-def _combine(gains: np.ndarray, sizes: np.ndarray, radius: np.ndarray, moves: Moves):
-    norm = moves.space.norm
-    count, options, width = gains.shape
-    limits = np.append(SHARES, 1)[:, None, None] * np.maximum(radius, 1e-100)[:, None, None, None] + TOLERANCE
-    shares = (sizes[:, None] / limits).astype("float32")  # rows, plans, options, features
-    blur = np.exp(np.append(BLUR, 0)[:, None, None] * moves.random.standard_normal((count, len(SHARES) + 1, 1, width)))
-    values = np.where(shares <= 1, gains[:, None] * blur, -np.inf).astype("float32")
-    values[:, :, 1] = np.maximum(values[:, :, 1], -1e6)
-    loads = np.minimum(shares, 2) ** norm if np.isfinite(norm) else np.minimum(shares, 1) / width
-    values, loads = (np.ascontiguousarray(each.swapaxes(2, 3)) for each in (values, loads))
-
-    def choose(log_price):
-        return (values - np.exp(log_price, dtype="float32")[..., None, None] * loads).argmax(axis=-1)
-
-    def at(table, picks):
-        return np.take_along_axis(table, picks[..., None], axis=-1)
-
-    top = np.abs(np.where(np.isfinite(gains), gains, 0)).max(axis=(1, 2)) + 1e-20
-    high = np.log(top)[:, None] + np.full(len(SHARES) + 1, 10.0)
-    for step in 8 / 2 ** np.arange(9):
-        high = np.where(at(loads, choose(high - step)).sum(axis=(2, 3)) <= 1, high - step, high)
-    picks = choose(high)
-    picks[:, -1] = 0
-    # What is left over goes to the one change that gains most.
-    load = at(loads, picks)
-    fits = load.sum(axis=2, keepdims=True) - load + loads <= 1
-    extra = np.where(fits, values - np.maximum(at(values, picks), -1e6) - 1e-9 * (loads - load), -np.inf)
-    feature, option = np.divmod(extra.reshape(count, -1, width * options).argmax(axis=-1), options)
-    np.put_along_axis(picks, feature[..., None], option[..., None], axis=-1)
-    others = np.where(
-        np.arange(options) == picks[:, 0, :, None],
-        -np.inf,
-        values[:, 0] - P.get("rich", 0.3) * np.exp(high[:, :1, None]) * loads[:, 0],
-    )
-    others[:, :, 1] = -1e7
-    return picks, others.argmax(axis=-1)
-
-
-def _repeated(picks: np.ndarray) -> np.ndarray:
-    return np.tril((picks[:, :, None] == picks[:, None]).all(axis=-1), -1).any(axis=-1)
+def _plans(gains: np.ndarray, sizes: np.ndarray, limit: np.ndarray, moves: Moves) -> tuple[np.ndarray, np.ndarray]:
+    """Several choices of an option for each feature, and the runner-up of each feature in the first choice."""
+    gains, sizes = (np.ascontiguousarray(each.swapaxes(1, 2))[:, None] for each in (gains, sizes))
+    count, _, width, options = gains.shape
+    shares = sizes / (SHARES * limit + TOLERANCE)[..., None, None]
+    blurs = np.exp(BLURS[:, None, None] * moves.random.standard_normal((count, len(BLURS), width, 1)))
+    gains = np.where(shares <= 1, gains * blurs, -np.inf).astype("float32")
+    shares = np.minimum(shares, 2).astype("float32")
+    # Under L∞ every feature may take the whole limit.
+    loads = shares**moves.space.norm if np.isfinite(moves.space.norm) else shares / (2 * width)
+    picks, price = pack(gains, loads)
+    packed, nudged = top_up(gains, loads, picks), top_up(gains[:, :1], loads[:, :1], np.full_like(picks[:, :1], ANCHOR))
+    passed_over = (np.arange(options) != packed[:, 0, :, None]) & (np.arange(options) != OWN)
+    spares = np.where(passed_over, gains[:, 0] - 0.3 * price[:, 0] * loads[:, 0], -np.inf).argmax(axis=-1)
+    return np.concatenate([packed, nudged], axis=1), spares

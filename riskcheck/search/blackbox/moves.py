@@ -1,5 +1,7 @@
 """Ways to make and resize edits, measured in perceptibility. Edits have the shape (rows, edits, features)."""
 
+from copy import copy
+
 import numpy as np
 
 from riskcheck.space import TOLERANCE, Space
@@ -28,11 +30,20 @@ class Moves:
         most = np.maximum(*map(self.sizes, ends))
         self.farthest = self.total(np.maximum(most, self.may_blank * space.importances))[:, 0]
 
+    def __getitem__(self, rows: np.ndarray) -> "Moves":
+        part = copy(self)
+        for name in ("old", "low", "high", "has_room", "above", "below", "least", "farthest"):
+            setattr(part, name, getattr(self, name)[rows])
+        return part
+
     def sizes(self, edits: np.ndarray) -> np.ndarray:
         return self.space.moves(self.old, edits) * self.space.importances
 
     def total(self, sizes: np.ndarray) -> np.ndarray:
         return np.linalg.norm(sizes, self.space.norm, axis=-1)
+
+    def costs(self, edits: np.ndarray) -> np.ndarray:
+        return self.space.perceptibility(self.old, edits)
 
     def jumps(self, edits: np.ndarray) -> np.ndarray:
         """Where there is nothing between the row's value and the edit's."""

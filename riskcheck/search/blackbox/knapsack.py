@@ -1,0 +1,33 @@
+"""Which option to take for each feature, if their gains add up: a multiple-choice knapsack, solved by pricing."""
+
+import numpy as np
+
+HOPELESS = -1e6
+
+
+def pack(gains: np.ndarray, loads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The options that gain about the most for a total load of 1, and the price of load that selects them.
+
+    Both tables end in the axes (features, options). An option that may not be taken gains -inf.
+    """
+    top = np.abs(np.where(gains > HOPELESS, gains, 0)).max(axis=(-2, -1), keepdims=True)
+    price = (top + 1e-20) * 1e4
+    for step in 8 / 2 ** np.arange(9, dtype=gains.dtype):
+        lower = price * np.exp(-step)
+        fits = _at(loads, (gains - lower * loads).argmax(axis=-1)).sum(axis=-2, keepdims=True) <= 1
+        price = np.where(fits, lower, price)
+    return (gains - price * loads).argmax(axis=-1), price
+
+
+def top_up(gains: np.ndarray, loads: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    """`picks` with the one change that gains most and leaves the total load within 1."""
+    added = loads - _at(loads, picks)
+    fits = _at(loads, picks).sum(axis=-2, keepdims=True) + added <= 1
+    extra = np.where(fits, gains - np.maximum(_at(gains, picks), HOPELESS) - 1e-9 * added, -np.inf)
+    feature, option = np.divmod(extra.reshape(*picks.shape[:-1], -1).argmax(axis=-1), gains.shape[-1])
+    changed = (np.arange(picks.shape[-1]) == feature[..., None]) & fits.any(axis=(-2, -1))[..., None]
+    return np.where(changed, option[..., None], picks)
+
+
+def _at(table: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(table, picks[..., None], axis=-1)
