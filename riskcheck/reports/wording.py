@@ -1,6 +1,49 @@
 """The sentences that every report shares. None holds a row value."""
 
-from riskcheck.result import FieldReach, Gate, ModelFacts, Result
+from riskcheck.analysis.limits import figure
+from riskcheck.errors import printable
+from riskcheck.result import FieldReach, Gate, GatePart, ModelFacts, Result
+from riskcheck.suite import GateSpec
+
+OUT_OF_REACH = "Out of the budget's reach, with the share of rows that each field flips alone"
+
+_MEANINGS = {
+    "flip_rate": "The share of decisions that an unnoticed edit changes",
+    "flip_rate_increase": "The rise in the flip rate over the baseline's",
+    "proved_safe_rate": "The share of decisions proved safe",
+    "undecided_rate": "The share of decisions neither flipped nor proved safe",
+    "median_perceptibility": "The perceptibility needed to flip the median row",
+    "accuracy": "Accuracy on the unedited rows",
+    "balanced_accuracy": "Balanced accuracy on the unedited rows",
+    "invalid_row_rate": "The share of real rows that break the suite's rules",
+    "unexpected_row_rate": "The share of real rows that break the stated expectations",
+}
+_OF_DETECTORS = {
+    "undetected_flip_rate": "The share of decisions changed without an alarm from {}",
+    "tpr": "The share of edits that {} flags",
+    "fnr": "The share of edits that {} misses",
+    "fpr": "The share of real rows that {} flags",
+    "tnr": "The share of real rows that {} lets through",
+}
+_COMPARISONS = {"<=": "at most", "<": "below", ">=": "at least", ">": "above"}
+
+
+def one_line(text: object, most: int = 200) -> str:
+    """Users' text without control characters, and without its middle if it is too long."""
+    line = printable(str(text)).replace("\n", " ")
+    return line if len(line) <= most else f"{line[: most // 2]}…{line[-most // 2 + 1 :]}"
+
+
+def tally(result: Result) -> str:
+    """Why the verdict is what it is, as in "1 of 3 gates failed"."""
+    gates = [gate for gate in result.gates if gate.level == "fail"]
+    count = sum(gate.verdict == result.verdict for gate in gates)
+    subject = f"{count} of {len(gates)} gates" if len(gates) > 1 else "The gate"
+    outcome = {"pass": "passed", "fail": "failed", "inconclusive": "could not be settled"}[result.verdict]
+    evidence = {gate.evidence for gate in gates} if result.passed else set()
+    basis = " on a search, not a proof" if "searched" in evidence else ", with proof" if "proved" in evidence else ""
+    warnings = sum(gate.level == "warn" and gate.verdict != "pass" for gate in result.gates)
+    return f"{subject} {outcome}{basis}." + f" {warnings} warning{'s' * (warnings > 1)}." * bool(warnings)
 
 
 def headline(result: Result) -> str:
@@ -24,6 +67,36 @@ def status(gate: Gate) -> str:
     return gate.verdict.upper() + (f" ({gate.evidence})" if gate.evidence else "")
 
 
+def requirement(gate: Gate) -> str:
+    """A gate in plain words."""
+    subject, (first, *rest) = _MEANINGS.get(gate.metric, gate.metric), gate.metric.split(".")
+    if first == "detector":
+        subject = _OF_DETECTORS[rest[-1]].format(rest[0])
+    comparison = _COMPARISONS[GateSpec(check=gate.check).parts[1]]
+    where = f", for each value of {gate.by}" if gate.by else ""
+    verb = "must" if gate.level == "fail" else "should"
+    return f"{subject} {verb} be {comparison} {figure(gate.metric, gate.limit)}{where}."
+
+
+def worst_first(gate: Gate) -> list[GatePart]:
+    return sorted(gate.parts, key=lambda part: ("fail", "inconclusive", "pass").index(part.verdict))
+
+
+def gate_lines(gate: Gate, most_parts: int = 50) -> list[str]:
+    """A gate's reason, then each class or segment, for a test's output."""
+    parts = [f"{part.verdict}: {part.name}: {part.reason}" for part in worst_first(gate)]
+    return [one_line(line, 600) for line in (f"{status(gate)}: {gate.reason}", *first_few(parts, most_parts))]
+
+
+def first_few(items: list[str], most: int) -> list[str]:
+    return items if len(items) <= most else [*items[:most], f"and {len(items) - most:,} more"]
+
+
+def movable(fields: list[FieldReach]) -> list[FieldReach]:
+    """The fields that the budget can move, the most exploited first."""
+    return sorted((field for field in fields if field.status == "movable"), key=lambda field: -field.used)
+
+
 def remedies(result: Result) -> str:
     """As in "Verify income: 47% → 12%; also duration: → 3%."; empty if there is none."""
     if not result.remedies:
@@ -37,3 +110,12 @@ def out_of_reach(fields: list[FieldReach]) -> list[str]:
     """Each field that the budget cannot move, the most dangerous first, with the share of rows it flips alone."""
     beyond = sorted((f for f in fields if f.status == "out of reach"), key=lambda field: -(field.flips_alone or 0))
     return [f.name + ("" if f.flips_alone is None else f" {f.flips_alone:.1%}") for f in beyond]
+
+
+def context(result: Result, most_fields: int = 25) -> list[str]:
+    """What must be read beside any verdict, as lines of plain text."""
+    allowed = first_few([f"{field.name} {field.allows}" for field in movable(result.fields)], most_fields)
+    lines = [headline(result), cutoff(result.model), *result.notes, f"The budget allows: {'; '.join(allowed)}."]
+    if beyond := out_of_reach(result.fields):
+        lines.append(f"{OUT_OF_REACH}: {', '.join(first_few(beyond, most_fields))}.")
+    return lines

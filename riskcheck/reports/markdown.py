@@ -1,0 +1,62 @@
+"""`summary.md`: the verdict for a pull request and for the MLflow run's description, with no row values."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+
+from riskcheck.reports import wording
+from riskcheck.reports.wording import one_line
+from riskcheck.result import Gate, Result
+
+MOST_CHARACTERS = 60_000  # a GitHub comment holds 65,536
+MOST_FIELDS = 12
+
+_CUT = "\n\nThe rest is in `report.html`.\n"
+_MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "❔"}
+# Words that no Markdown dialect acts on. Escaping the others would not do: a mention or a link survives a backslash.
+_INERT = re.compile(r"(?!.*www\.)\(?(?:[-+−±]?[^\W_]+(?:[-_'.,][^\W_]+)*%?|`[\w.]+`|[=→])\)?[.,;:]?", re.IGNORECASE)
+
+
+def render_summary(result: Result, most: int = MOST_CHARACTERS) -> str:
+    """The most important lines come first, and only whole lines are dropped to keep within `most` characters."""
+    lines = [f"{line}\n" for line in _lines(result)]
+    kept = bisect_right(list(accumulate(map(len, lines))), most - len(_CUT))
+    return "".join(lines[:kept]) + _CUT * (kept < len(lines))
+
+
+def _lines(result: Result) -> Iterator[str]:
+    yield f"### {_MARKS[result.verdict]} {result.verdict.upper()}: {_prose(result.name)}\n"
+    yield f"**{wording.tally(result)}** {_prose(wording.headline(result))}\n"
+    for gate in sorted(result.gates, key=lambda gate: (gate.verdict == "pass", gate.level == "warn")):
+        yield f"- {_mark(gate)} **{wording.status(gate)}** {_code(gate.name)}: {_prose(gate.reason)}"
+    yield f"\nModel: {_prose(result.model.kind)}. {_prose(wording.cutoff(result.model))}"
+    yield from (f"\n> {_prose(note)}" for note in result.notes)
+    if advice := wording.remedies(result):
+        yield f"\n**What to do.** {_prose(advice)}"
+    if beyond := wording.out_of_reach(result.fields):
+        yield f"\n**{wording.OUT_OF_REACH}:** {', '.join(map(_prose, wording.first_few(beyond, 50)))}."
+    yield "\n**What the budget allows, one field at a time:**\n"
+    allowed = [
+        f"{_code(field.name)}: {field.allows}" + f" (used by {field.used:.0%} of the flips)" * (field.used >= 0.005)
+        for field in wording.movable(result.fields)
+    ]
+    yield from (f"- {line}" for line in wording.first_few(allowed, MOST_FIELDS))
+    yield "\nThe evidence is in `report.html`" + (f", in MLflow run {_code(result.run_id)}." if result.run_id else ".")
+
+
+def _mark(gate: Gate) -> str:
+    return "⚠️" if gate.level == "warn" and gate.verdict != "pass" else _MARKS[gate.verdict]
+
+
+def _prose(text: str) -> str:
+    """A sentence that may quote users' names."""
+    return " ".join(word if _INERT.fullmatch(word) else _code(word, 600) for word in one_line(text, 600).split())
+
+
+def _code(text: str, most: int = 200) -> str:
+    line = one_line(text, most)
+    if not (runs := re.findall("`+", line)):
+        return f"`{line}`"
+    fence = f"{max(runs)}`"
+    return f"{fence} {line} {fence}"
