@@ -1,5 +1,6 @@
 """A torch module as a model."""
 
+import warnings
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -7,33 +8,121 @@ from typing import Any
 import numpy as np
 import torch
 
-from riskcheck.models.base import Model
+from riskcheck.errors import InputError
+from riskcheck.models.base import Model, Opaque
+from riskcheck.models.networks.columns import read_columns
+from riskcheck.models.networks.network import Network, placement
+from riskcheck.models.outputs import as_scores, infer_output
+from riskcheck.models.reading.wiring import dense
 from riskcheck.space import Space
 
+ROWS_A_CALL = 8192
 
-def from_module(module: torch.nn.Module, inputs: list[str], output: str | None, preprocess: Any) -> Model:
-    return Network(
-        kind="torch network", inputs=inputs, margin=1e-4, module=deepcopy(module).eval().requires_grad_(False)
+
+def from_module(
+    module: torch.nn.Module, inputs: list[str], output: str | None, preprocess: Any, labels: list[Any] | None = None
+) -> Model:
+    """`labels` are the classes that a module which returns labels may name."""
+    module = _for_evaluation(module)
+    return TorchModel(
+        kind="torch network",
+        inputs=inputs,
+        labels_only=output == "labels",
+        margin=max(1e-4, 16 * torch.finfo(placement(module)[1]).eps),
+        module=module,
+        output=output,
+        preprocess=preprocess,
+        labels=labels,
     )
 
 
 @dataclass(eq=False, kw_only=True)
-class Network(Model):
+class TorchModel(Model):
     module: torch.nn.Module
+    output: str | None  # if unstated, the first rows settle it
+    preprocess: Any
+    labels: list[Any] | None
+    settled: bool = False
 
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
-        return (
-            self.module(torch.tensor(space.matrix(rows, self.inputs), dtype=torch.float32)).double().softmax(1).numpy()
-        )
+        if self.preprocess is None:
+            columns = space.matrix(rows, self.inputs)
+        else:
+            from riskcheck.models.reading.steps import transform
+
+            columns = dense(transform(self.preprocess, space.decode(rows.copy(), self.inputs)))
+        returned = self._call(columns)
+        if np.isnan(returned).any() and np.isnan(columns).any():
+            raise InputError(
+                "the network gives NaN for a missing value. Add an imputer as `preprocess`, or fill the gaps"
+            )
+        if not self.settled:
+            self._settle(columns, returned)
+        return as_scores(returned, str(self.output), self.labels)
+
+    def structure(self, space: Space, known: np.ndarray) -> Any:
+        raise Opaque("the network gives only labels" if self.labels_only else "it is a network")
 
     def network(self, space: Space, known: np.ndarray) -> torch.nn.Module:
-        return Cast(self.module)
+        if self.labels_only:
+            raise Opaque("the network gives only labels")
+        columns = read_columns(self.preprocess, self.inputs, space, known)
+        return Network(columns, self.module, probabilities=self.output == "probabilities")
+
+    def _call(self, columns: np.ndarray) -> np.ndarray:
+        device, dtype = placement(self.module)
+        with torch.no_grad():
+            batches = torch.tensor(np.ascontiguousarray(columns, float), dtype=dtype).split(ROWS_A_CALL)
+            parts = [self.module(batch.to(device)) for batch in batches]
+        if not isinstance(parts[0], torch.Tensor):
+            raise InputError(f"expected the network to return one tensor; found a {type(parts[0]).__name__}")
+        returned = torch.cat([torch.atleast_1d(part) for part in parts]).cpu()
+        if len(columns) == 1 and returned.ndim == 1:  # it squeezed the batch away
+            returned = returned[None]
+        return (returned.double() if returned.is_floating_point() else returned).numpy()
+
+    def _settle(self, columns: np.ndarray, returned: np.ndarray) -> None:
+        """Finds out what the module returns. Small logits look like probabilities until the inputs are extreme."""
+        if returned.dtype.kind == "f" and placement(self.module)[0].type == "cpu":  # a GPU dies of a bad index
+            noise = np.random.default_rng(0).standard_normal((64, columns.shape[1]))
+            try:
+                extreme = self._call(1000 * noise * (1 + np.abs(np.nan_to_num(columns)).max(axis=0)))
+            except (IndexError, RuntimeError, ValueError, AssertionError):  # it looks its inputs up, or checks them
+                extreme = returned
+            returned = np.concatenate([returned, extreme[np.isfinite(extreme.reshape(len(extreme), -1)).all(axis=1)]])
+        found = infer_output(returned)
+        if self.output in (None, "logits") and returned.size == len(returned) > 64 and np.ptp(returned) > 0.5:
+            if self.output and found == "probabilities":
+                raise InputError("`output` is `logits`, but the network's stays within 0 and 1. Set `probabilities`")
+            if not self.output and returned.max() <= 0:
+                raise InputError("the network's one output is never positive. Return a probability, or state `output`")
+        self.output, self.settled = self.output or found, True
+        self.labels_only = self.output == "labels"
 
 
-class Cast(torch.nn.Module):
-    def __init__(self, module: torch.nn.Module) -> None:
-        super().__init__()
-        self.module = module
+def _for_evaluation(module: torch.nn.Module) -> torch.nn.Module:
+    """A frozen copy in evaluation mode."""
+    # A tensor computed from parameters, as weight normalisation keeps, refuses to be copied.
+    held = [value for part in module.modules() for value in vars(part).values() if isinstance(value, torch.Tensor)]
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        module = deepcopy(module, {id(tensor): tensor.detach().clone() for tensor in held if not tensor.is_leaf})
+    try:
+        module.eval()
+    except NotImplementedError:  # an exported program, whose mode is written into its graph
+        for part in module.modules():
+            part.training = False
+            if isinstance(part, torch.fx.GraphModule):
+                _stop_training(part)
+    for parameter in module.parameters():
+        parameter.requires_grad_(False)
+    return module
 
-    def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        return self.module(rows.float())
+
+def _stop_training(program: torch.fx.GraphModule) -> None:
+    for node in program.graph.nodes:
+        names = [argument.name for argument in node.target._schema.arguments] if hasattr(node.target, "_schema") else []
+        given = dict(zip(names, node.args, strict=False))
+        for flag in {"train", "training"} & set(given):
+            if given.get("running_mean", True) is not None:
+                node.update_arg(names.index(flag), False)
+    program.recompile()

@@ -2,13 +2,70 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from riskcheck.attacks import Problem, Proposal
+from riskcheck.errors import listed
+from riskcheck.models import Opaque
+from riskcheck.search.networks.bounds import lower_bounds, read_layers
 from riskcheck.search.networks.flips import find_flips, search_flips
+from riskcheck.search.networks.repair import flat_rows, misleading_features
+from riskcheck.space import TOLERANCE
 
 __all__ = ["find_flips", "search_network"]
 
+ROWS_A_PROOF = 32
+
 
 def search_network(problem: Problem, network: torch.nn.Module) -> Proposal:
-    return replace(search_flips(problem, network, problem.victim.flips), method="gradient search")
+    found = search_flips(problem, network, problem.victim.flips)
+    found = replace(found, method="gradient search")
+    if problem.proofs:
+        found = with_bounds(problem, network, found)
+    return _repaired(problem, network, found)
+
+
+def with_bounds(problem: Problem, network: torch.nn.Module, found: Proposal) -> Proposal:
+    try:
+        columns, layers = problem.victim.once("layers", lambda: read_layers(problem.victim, network))
+    except Opaque as reason:
+        return replace(found, method=f"{found.method}. No proof is claimed, because {reason}")
+    costs = _costs(problem, found.rows)
+
+    def prove(part: Problem) -> Proposal:
+        own = replace(part, positions=problem.positions[part.positions])
+        return Proposal(part.rows, lower_bounds(own, columns, layers, costs[part.positions]))
+
+    bounds = replace(problem, positions=np.arange(len(problem))).map(prove, ROWS_A_PROOF).lower_bounds
+    return replace(found, lower_bounds=bounds, method=f"{found.method}, with bounds by branching on the ReLU units")
+
+
+def _repaired(problem: Problem, network: torch.nn.Module, found: Proposal) -> Proposal:
+    """Searches without gradients too, for the rows that they may have failed."""
+    costs, budget = _costs(problem, found.rows), problem.budget + TOLERANCE
+    safe = np.zeros(len(problem), bool) if found.lower_bounds is None else found.lower_bounds > budget
+    misleading = misleading_features(problem, network)
+    again = (np.isinf(costs) | flat_rows(problem, network)) & ~safe | bool(misleading)
+    if problem.budget_only:
+        again &= ~safe & (costs > budget)
+    if not again.any():
+        return found
+    from riskcheck.search.blackbox import search_blackbox
+
+    second = search_blackbox(problem[again])
+    gained = _costs(problem[again], second.rows)
+    better = gained < costs[again]
+    rows, late = found.rows.copy(), np.array(found.late)
+    rows[np.flatnonzero(again)[better]] = second.rows[better]
+    early = (costs[again] <= budget) & ~late[again] | (gained <= budget) & ~np.array(second.late)
+    late[again] = (late[again] | np.array(second.late)) & ~early
+    why = f"its gradients mislead for {listed(misleading)}" if misleading else "gradients led nowhere for some rows"
+    method = f"{found.method}. A search without gradients followed, because {why}"
+    return replace(found, rows=rows, late=late, method=method, doubts=second.doubts)
+
+
+def _costs(problem: Problem, edits: np.ndarray) -> np.ndarray:
+    """Infinite where the edit is the row itself."""
+    costs = problem.space.perceptibility(problem.rows, edits)
+    return np.where(costs > 0, costs, np.inf)

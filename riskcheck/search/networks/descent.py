@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from riskcheck.attacks import Problem
+from riskcheck.search.networks.kernels.step import proximal_steps
 from riskcheck.search.networks.planes import pull_back, rule_planes
-from riskcheck.search.networks.step import proximal_steps
-from riskcheck.space import TOLERANCE
+from riskcheck.space import TOLERANCE, Feature
 
 HOPELESS = 1e9  # ranks from here up mark candidates whose free features cannot reach the boundary
 ROWS_A_PASS = 1024  # on a CPU, so that a pass stays in the cache
@@ -48,8 +48,7 @@ class Landscape:
         self.problem, self.space, self.network = problem, problem.space, network
         self.aim = 1.25 * problem.victim.model.margin + 1e-9
         self.ordered = np.array([f.changeable and f.kind != "category" for f in self.space.features])
-        steps = [np.diff(f.values).min() if len(f.values) > 1 else f.step for f in self.space.features]
-        self.grain = np.array(steps) * self.space.weights
+        self.grain = np.array([least_step(feature) for feature in self.space.features]) * self.space.weights
         self.least, self.most = self.space.limits(problem.rows)
         self.confine(np.full(len(problem), np.inf))
         start = self.at(problem.rows)
@@ -146,6 +145,10 @@ def outlook(costs: np.ndarray, lacking: np.ndarray, norm: float) -> np.ndarray:
     """The rank of edits that lack a share of the lead they need: what the rest would cost at the rate paid so far."""
     gained = np.maximum(1 - lacking, 0) + 1e-3 / (1 + lacking)
     return HOPELESS * (1 + (costs + 1e-3 * lacking * (costs == 0)) / gained ** (1 / min(norm, 2)))
+
+
+def least_step(feature: Feature) -> float:
+    return float(min(np.diff(feature.values), default=feature.step))
 
 
 def _lengths(edits: np.ndarray) -> np.ndarray:

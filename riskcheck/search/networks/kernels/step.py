@@ -4,13 +4,13 @@ Everything is in weighted coordinates, where an edit's perceptibility is its nor
 """
 
 import numpy as np
-from numba import njit
 
-compiled = njit(cache=True, nogil=True, error_model="numpy")
+from riskcheck.search.compiled import compiled, entry_point
+
 SWEEPS = 12  # over the half-spaces, where there are several
 
 
-@compiled
+@entry_point
 def proximal_steps(
     edits: np.ndarray,
     low: np.ndarray,

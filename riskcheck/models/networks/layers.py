@@ -1,0 +1,70 @@
+"""A ReLU network as matrices, with the most that its floating-point arithmetic can stray from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+ROUNDOFF = 1.01 * 2.0**-24  # of float32, and the rest covers the float64 that proofs are worked in
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Values computed from earlier stages: stage 0 is the number 1, stage 1 the input, the others ReLUs' outputs.
+
+    The computed values lie within the sum of `errors[s] @ abs(stage s)` of the sum of `weights[s] @ stage s`.
+    """
+
+    weights: dict[int, np.ndarray]
+    errors: dict[int, np.ndarray]
+
+    @staticmethod
+    def stage(index: int, width: int) -> "Layer":
+        return Layer({index: np.eye(width)}, {index: np.zeros((width, width))})
+
+    @staticmethod
+    def constant(values: np.ndarray) -> "Layer":
+        return Layer({0: values[:, None]}, {0: np.zeros((len(values), 1))})
+
+    @staticmethod
+    def stack(parts: Sequence["Layer"]) -> "Layer":
+        total, start, stacked = sum(map(len, parts)), 0, Layer({}, {})
+        for part in parts:
+            for into, own in ((stacked.weights, part.weights), (stacked.errors, part.errors)):
+                for stage, block in own.items():
+                    into.setdefault(stage, np.zeros((total, block.shape[1])))[start : start + len(part)] = block
+            start += len(part)
+        return stacked
+
+    def __len__(self) -> int:
+        return len(next(iter(self.weights.values())))
+
+    def __getitem__(self, which: np.ndarray) -> "Layer":
+        return Layer({s: w[which] for s, w in self.weights.items()}, {s: e[which] for s, e in self.errors.items()})
+
+    def __add__(self, other: "Layer") -> "Layer":
+        both, size = Layer.stack([self, other]), len(self)
+        return Layer(*({s: b[:size] + b[size:] for s, b in part.items()} for part in (both.weights, both.errors)))
+
+    def scaled(self, factors: np.ndarray | float) -> "Layer":
+        column = np.reshape(factors, (-1, 1))
+        weights = {stage: column * block for stage, block in self.weights.items()}
+        return Layer(weights, {stage: np.abs(column) * block for stage, block in self.errors.items()})
+
+    def mapped(self, matrix: np.ndarray) -> "Layer":
+        weights = {stage: matrix @ block for stage, block in self.weights.items()}
+        return Layer(weights, {stage: np.abs(matrix) @ block for stage, block in self.errors.items()})
+
+    def rounded(self, times: int) -> "Layer":
+        """The same values, after that many roundings. Any sum of n products is as if each were rounded n times."""
+        share = times * ROUNDOFF / (1 - times * ROUNDOFF)
+        return Layer(self.weights, {s: e + share * (e + np.abs(self.weights[s])) for s, e in self.errors.items()})
+
+
+def run_layers(layers: Sequence[Layer], columns: np.ndarray) -> np.ndarray:
+    """The logits: every layer but the last is followed by a ReLU."""
+    stages = [np.ones((len(columns), 1)), columns]
+    for layer in layers:
+        values = np.sum([stages[stage] @ block.T for stage, block in layer.weights.items()], axis=0)
+        stages.append(np.maximum(values, 0))
+    return values

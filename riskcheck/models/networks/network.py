@@ -1,0 +1,82 @@
+"""A model as one differentiable function from encoded rows to logits."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from itertools import chain
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from riskcheck.models.base import Opaque
+from riskcheck.models.networks.columns import Columns
+from riskcheck.models.networks.layers import Layer
+from riskcheck.models.networks.tracing import trace
+
+
+class Network(torch.nn.Module):
+    """It takes rows of any float type on any device, and answers in kind. It works on a GPU if there is one."""
+
+    def __init__(self, columns: Columns, core: torch.nn.Module, probabilities: bool = False) -> None:
+        """`core` maps the columns to a score for each class or for the second of two: logits, or `probabilities`."""
+        super().__init__()
+        self.probabilities = probabilities
+        self.device, self.dtype = placement(core)
+        if self.device.type == "cpu" and torch.cuda.is_available():
+            core, self.device = _on_gpu(core, columns, self.dtype)
+        self.columns, self.core = columns.to(self.device if self.device.type == "cuda" else "cpu"), core
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        columns = self.columns(rows.to(self.columns.slopes)).to(self.device, self.dtype)
+        scores = _unsquashed(self.core, columns) if self.probabilities else self.core(columns)
+        scores = scores.reshape(len(rows), -1) if scores.ndim != 2 else scores
+        scores = scores.to(rows)
+        return torch.cat([torch.zeros_like(scores), scores], dim=1) if scores.shape[1] == 1 else scores
+
+    def layers(self) -> list[Layer]:
+        """Raises `Opaque` unless the core is a ReLU network behind columns that are known exactly."""
+        if self.columns.doubt:
+            raise Opaque(self.columns.doubt)
+        example = torch.empty(0, len(self.columns.sources), dtype=self.dtype, device=self.device)
+        return trace(self.core, example, self.probabilities)
+
+
+def placement(module: torch.nn.Module) -> tuple[torch.device, torch.dtype]:
+    """Where a module expects its input, and of which type."""
+    tensors = (tensor for tensor in chain(module.parameters(), module.buffers()) if tensor.is_floating_point())
+    first = next(tensors, torch.empty(0))
+    return first.device, first.dtype
+
+
+def _on_gpu(core: torch.nn.Module, columns: Columns, dtype: torch.dtype) -> tuple[torch.nn.Module, torch.device]:
+    try:
+        moved = deepcopy(core).cuda()
+        moved(columns.gaps.nan_to_num().repeat(2, 1).to("cuda", dtype))
+    except (RuntimeError, TypeError):  # it holds tensors that do not move with it
+        return core, torch.device("cpu")
+    return moved, torch.device("cuda")
+
+
+def _unsquashed(core: torch.nn.Module, columns: torch.Tensor) -> torch.Tensor:
+    """The logits behind a module's probabilities: from before its last step if possible, as that may saturate."""
+    with _LastSquash() as last:
+        scores = core(columns)
+    if last.after is not None and last.after.data_ptr() == scores.data_ptr() and last.after.numel() == scores.numel():
+        return last.before
+    scores = scores.reshape(len(columns), -1)
+    scores = torch.cat([1 - scores, scores], dim=1) if scores.shape[1] == 1 else scores
+    return scores.clamp_min(torch.finfo(scores.dtype).tiny).log()
+
+
+class _LastSquash(TorchFunctionMode):
+    """Remembers the last softmax, or sigmoid of one score a row."""
+
+    before: Any = None
+    after: Any = None
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = getattr(func, "__name__", "").partition(".")[0]
+        if args and (name == "softmax" or (name == "sigmoid" and result.numel() == len(result))):
+            self.before, self.after = args[0], result
+        return result

@@ -1,0 +1,29 @@
+"""scikit-learn's multi-layer perceptron as a network."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from riskcheck.models.base import Opaque
+from riskcheck.models.networks.columns import read_columns
+from riskcheck.models.networks.network import Network
+from riskcheck.space import Space
+
+ACTIVATIONS = {
+    "identity": torch.nn.Identity,
+    "logistic": torch.nn.Sigmoid,
+    "relu": torch.nn.ReLU,
+    "tanh": torch.nn.Tanh,
+}
+
+
+def as_network(mlp: Any, preprocess: Any, inputs: list[str], space: Space, known: np.ndarray) -> Network:
+    if mlp.out_activation_ != "softmax" and mlp.n_outputs_ > 1:
+        raise Opaque("it predicts several labels at once")
+    layers: list[torch.nn.Module] = []
+    for weights, biases in zip(mlp.coefs_, mlp.intercepts_, strict=True):
+        linear = torch.nn.utils.skip_init(torch.nn.Linear, *weights.shape, dtype=torch.float64)
+        linear.load_state_dict({"weight": torch.tensor(weights.T), "bias": torch.tensor(biases)})
+        layers += [linear.requires_grad_(False), ACTIVATIONS[mlp.activation]()]
+    return Network(read_columns(preprocess, inputs, space, known), torch.nn.Sequential(*layers[:-1]))

@@ -1,0 +1,84 @@
+"""Proved lower bounds for ReLU networks: the budget first, then radii ever nearer to the best flip."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from riskcheck.attacks import Problem
+from riskcheck.models import Opaque, Victim
+from riskcheck.models.libraries.head import logistic
+from riskcheck.models.networks.columns import Columns
+from riskcheck.models.networks.layers import Layer, run_layers
+from riskcheck.models.networks.network import Network
+from riskcheck.models.structure import Link
+from riskcheck.search.conditions import ways_to_flip
+from riskcheck.search.networks.neighbourhood import neighbourhoods
+from riskcheck.search.networks.relaxation import Meter, cannot_flip
+from riskcheck.space import TOLERANCE
+
+DECIDING = 2.5e9  # the work allowed for a row at the budget
+NARROWING = 1e9  # and for all its other radii together
+MOST_RADII = 6
+CLOSE = 0.95  # a bound at this share of the best flip is left as it is
+CHECKED_ROWS = 500
+
+
+def read_layers(victim: Victim, network: torch.nn.Module) -> tuple[Columns, list[Layer]]:
+    """Raises `Opaque` unless it is a ReLU network whose layers reproduce the model, on real rows and edits of them."""
+    if not isinstance(network, Network):
+        raise Opaque("its layers cannot be read")
+    layers, random = network.layers(), np.random.default_rng(0)
+    old, other = victim.audit[random.integers(len(victim.audit), size=(2, CHECKED_ROWS))]
+    rows = np.concatenate([old, victim.space.project(old, np.where(random.random(old.shape) < 0.5, other, old))])
+    columns = network.columns(torch.tensor(rows).to(network.columns.slopes)).cpu().numpy()
+    gap = np.abs(logistic(run_layers(layers, columns)) - victim.scores(rows)).max()
+    if not gap < 1e-3:
+        raise Opaque(f"what was read from it differs from its own predictions, by up to {gap:.2g}")
+    return network.columns, layers
+
+
+def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], costs: np.ndarray) -> np.ndarray:
+    """For each row, a radius within which no edit flips it. `costs` are those of the best flips known."""
+    space, decision = problem.space, problem.victim.decision
+    # A float32 probability pins its log-odds down less well the nearer the cut-off is to 0 or 1.
+    link = Link("softmax", logistic, 1e-6 / min(decision.cut, 1 - decision.cut))
+    proved, failed = np.zeros(len(problem)), costs.copy()
+
+    def attempt(which: np.ndarray, radii: np.ndarray, meters: Sequence[Meter]) -> None:
+        if not len(which):
+            return
+        for i, near in zip(which, neighbourhoods(columns, space, problem.rows[which], radii[which]), strict=True):
+            if near and cannot_flip(layers, near, ways_to_flip(link, decision, problem.wanted[i]), meters[i]):
+                proved[i] = radii[i]
+            else:
+                failed[i] = radii[i]
+
+    budget = np.full(len(problem), problem.budget + 2 * TOLERANCE)
+    attempt(np.flatnonzero(costs > budget), budget, [Meter(DECIDING * problem.effort) for _ in costs])
+    if problem.budget_only:
+        return proved
+
+    widest = _widest(problem)
+    left, going = np.full(len(problem), NARROWING * problem.effort), np.ones(len(problem), bool)
+    for _ in range(MOST_RADII):
+        radii = np.where(np.isinf(failed), 4 * proved, np.maximum(0.64 * failed, proved + 0.4 * (failed - proved)))
+        radii = np.where(failed < costs, proved + 0.6 * (failed - proved), radii)
+        radii = np.where(np.isinf(failed) & (radii > widest / 8), widest, radii)
+        meters = [Meter(0.7 * work) for work in left]
+        attempt(np.flatnonzero(going & (proved < widest)), radii, meters)
+        spent = 0.7 * left - [meter.left for meter in meters]
+        left -= spent
+        # The next radius costs more after a success, and less after a failure.
+        going &= np.where(proved == radii, left > 2 * spent, proved < 0.7 * failed) & (proved < CLOSE * costs)
+    return np.where(proved >= widest, np.inf, proved)
+
+
+def _widest(problem: Problem) -> np.ndarray:
+    """No legal edit of a row is more perceptible than this."""
+    space, rows = problem.space, problem.rows
+    low, high = space.limits(rows)
+    moves = [space.moves(rows, np.where(low <= high, end, rows)) for end in (low, high)]
+    jumps = [f.changeable and (f.optional or f.kind == "category") for f in space.features]
+    largest = np.maximum(np.maximum(*moves), jumps) * space.importances
+    return np.linalg.norm(largest, space.norm, axis=1) * (1 + 1e-6) + TOLERANCE
