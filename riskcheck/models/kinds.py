@@ -61,7 +61,7 @@ def _callable(
     if _is_module(thing):
         from riskcheck.models.networks.module import from_module
 
-        model = from_module(thing, inputs, spec.output, preprocess)
+        model = from_module(thing, inputs, spec.output, preprocess, spec.classes)
         model.levels = levels
         return model
     shared: dict[str, Any] = {

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from riskcheck.models.base import Opaque
 from riskcheck.models.libraries.head import Head, both_classes, each_alone, logistic_link, qualified, shares
@@ -141,6 +142,7 @@ HEADS: dict[str, type[Head]] = {
 
 def head_of(estimator: Any) -> Head:
     name = type(estimator).__name__
+    check_is_fitted(estimator)
     if name == "SVC" and estimator.kernel == "linear" and len(estimator.classes_) == 2:
         return (Head if hasattr(estimator, "predict_proba") else Linear)(estimator)
     return HEADS.get(name, Head)(estimator)

@@ -36,12 +36,10 @@ class _Walker(cloudpickle.Pickler):
         self.digest = hashlib.sha256()
 
     def persistent_id(self, thing: Any) -> Any:
-        if thing is ...:  # what stands in the stream for a value that has been hashed
-            return None
         if (content := _content(thing)) is None:
             return None
         self.digest.update(content)
-        return ...
+        return 0  # anything but None, so that pickle goes no deeper
 
 
 def _content(thing: Any) -> bytes | None:

@@ -21,7 +21,7 @@ INERT = re.compile(
         | metrics\._scorer\._\w*Scorer | metrics\._(classification|ranking)\.\w+_(score|loss)
         | model_selection\._split\.\w*(Fold|Split) | feature_selection\._\w+\.(chi2|f_classif|mutual_info_classif)
         | neural_network\._stochastic_optimizers\.(Adam|SGD)Optimizer | utils\.validation\.check_array
-        | utils\._bunch\.Bunch
+        | utils\._bunch\.Bunch | utils\._metadata_requests\.(Method)?MetadataRequest
     )""",
     re.VERBOSE,
 )

@@ -32,9 +32,8 @@ def download(uri: str, tracking_uri: str | None) -> tuple[Path, Origin]:
     try:
         version = _registered(uri, tracking_uri)
         uri = "models:/{}/{}".format(*version) if version else uri
-        path = mlflow.artifacts.download_artifacts(
-            uri, dst_path=folder, tracking_uri=tracking_uri, registry_uri=tracking_uri
-        )
+        location = _location(uri, version, tracking_uri)
+        path = mlflow.artifacts.download_artifacts(location, dst_path=folder, tracking_uri=tracking_uri)
     except Exception as error:
         missing = isinstance(error, MlflowException) and error.error_code in NOT_THERE
         absent = missing or isinstance(error, FileNotFoundError) or "please ensure that the path" in str(error)
@@ -48,8 +47,7 @@ def read_folder(folder: Path, origin: Origin, trusted: bool) -> tuple[Any, Origi
         raise InputError(f"`{origin.uri}` is not an MLflow model: it has no MLmodel file")
     meta = mlflow.models.Model.load(str(folder))
     files = (path for path in sorted(folder.rglob("*")) if path.is_file() and "__pycache__" not in path.parts)
-    digest = digest_of_files(path for path in files if path.name != "registered_model_meta")
-    origin = replace(origin, digest=digest, logged_id=getattr(meta, "model_id", None))
+    origin = replace(origin, digest=digest_of_files(files), logged_id=getattr(meta, "model_id", None))
     return _model(folder, meta.flavors, trusted), origin, signature_of(meta)
 
 
@@ -67,6 +65,15 @@ def _registered(uri: str, tracking_uri: str | None) -> tuple[str, str] | None:
     if not numbers:
         raise MlflowException.invalid_parameter_value(f"no version of `{name}` is `{version}`")
     return name, str(max(numbers))
+
+
+def _location(uri: str, version: tuple[str, str] | None, tracking_uri: str | None) -> str:
+    """Where the files lie. MLflow would look a `models:` URI up in its global store, whichever it is given."""
+    if version:
+        uri = mlflow.MlflowClient(tracking_uri, tracking_uri).get_model_version_download_uri(*version)
+    if logged := re.fullmatch(r"models:/+(m-\w+)/?", uri):
+        return mlflow.MlflowClient(tracking_uri, tracking_uri).get_logged_model(logged[1]).artifact_location
+    return uri
 
 
 def _model(folder: Path, flavours: dict[str, Any], trusted: bool) -> Any:
