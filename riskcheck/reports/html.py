@@ -51,7 +51,7 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.globals |= {"wording": wording, "figure": _figure, "measured": _measured, "values": _values}
-    environment.filters |= {"share": "{:.1%}".format, "whole": "{:,}".format, "short": wording.one_line}
+    environment.filters |= {"share": wording.share, "whole": "{:,}".format, "short": wording.one_line}
     environment.filters |= {"digits": "{:.3g}".format, "settings": _settings}
     return environment
 
@@ -95,8 +95,7 @@ def _trend(result: Result, limits: list[float]) -> dict[str, Any] | None:
     runs = [*result.trend, EarlierRun(run_id="", started=result.started, verdict=result.verdict, flip_rate=rate)]
     last, rates = len(runs) - 1, [run.flip_rate for run in runs]
     form = "%H:%M" if runs[0].started.date() == result.started.date() else "%Y-%m-%d"
-    labelled = {round(last * index / (MOST_DATES - 1)) for index in range(MOST_DATES)}
-    ticks = {float(index): f"{runs[index].started:{form}}" for index in sorted(labelled)}
+    ticks = {float(index): f"{runs[index].started:{form}}" for index in range(last, -1, -(last // MOST_DATES + 1))}
     chart = Chart({-0.3: ""} | ticks | {last + 0.3: ""}, share_ticks([*rates, *limits], 4), height=200)
     return {"chart": chart, "runs": runs, "line": chart.points(range(len(runs)), rates)}
 

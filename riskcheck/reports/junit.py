@@ -24,7 +24,7 @@ def render_junit(result: Result) -> str:
         lines = wording.gate_lines(gate)
         details = {"message": lines[0], "type": gate.verdict} if tag else {}
         SubElement(case, tag or "system-out", details).text = "\n".join(lines)
-    SubElement(suite, "system-out").text = "\n".join(one_line(line, 5000) for line in wording.context(result))
+    SubElement(suite, "system-out").text = "\n".join(wording.context(result))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 

@@ -34,11 +34,17 @@ def one_line(text: object, most: int = 200) -> str:
     return line if len(line) <= most else f"{line[: most // 2]}…{line[-most // 2 + 1 :]}"
 
 
+def share(value: float) -> str:
+    """Never rounded to none or to all, which would hide the few rows that are the exception."""
+    return "under 0.1%" if 0 < value < 0.0005 else "over 99.9%" if 0.9995 <= value < 1 else f"{value:.1%}"
+
+
 def tally(result: Result) -> str:
     """Why the verdict is what it is, as in "1 of 3 gates failed"."""
     gates = [gate for gate in result.gates if gate.level == "fail"]
     count = sum(gate.verdict == result.verdict for gate in gates)
-    subject = f"{count} of {len(gates)} gates" if len(gates) > 1 else "The gate"
+    noun = "gate" if gates == result.gates else "required gate"
+    subject = f"{count} of {len(gates)} {noun}s" if len(gates) > 1 else f"The {noun}"
     outcome = {"pass": "passed", "fail": "failed", "inconclusive": "could not be settled"}[result.verdict]
     evidence = {gate.evidence for gate in gates} if result.passed else set()
     basis = " on a search, not a proof" if "searched" in evidence else ", with proof" if "proved" in evidence else ""
@@ -47,16 +53,18 @@ def tally(result: Result) -> str:
 
 
 def headline(result: Result) -> str:
-    flipped, safe, undecided = (result.metrics[key] for key in ("flip_rate", "proved_safe_rate", "undecided_rate"))
+    keys = ("flip_rate", "proved_safe_rate", "undecided_rate")
+    flipped, safe, undecided = (share(result.metrics[key] or 0) for key in keys)
     outcome = "reversed" if result.goal == "any" else f"turned into {result.goal}"
     return (
-        f"{flipped:.1%} of {result.attacked:,} decisions can be {outcome} by an edit that an expert would not notice "
-        f"(perceptibility up to {result.budget:g}). {safe:.1%} are proved safe, and {undecided:.1%} are undecided."
+        f"{flipped.capitalize()} of {result.attacked:,} decisions can be {outcome} by an edit that an expert would "
+        f"not notice (perceptibility up to {result.budget:g}). "
+        f"{safe.capitalize()} are proved safe, and {undecided} are undecided."
     )
 
 
 def cutoff(model: ModelFacts) -> str:
-    shares = ", ".join(f"{share:.1%} {name}" for name, share in zip(model.classes, model.shares, strict=True))
+    shares = ", ".join(f"{share(each)} {name}" for name, each in zip(model.classes, model.shares, strict=True))
     return f"Cut-off: {model.cutoff}. It predicts {shares}."
 
 
@@ -109,7 +117,7 @@ def remedies(result: Result) -> str:
 def out_of_reach(fields: list[FieldReach]) -> list[str]:
     """Each field that the budget cannot move, the most dangerous first, with the share of rows it flips alone."""
     beyond = sorted((f for f in fields if f.status == "out of reach"), key=lambda field: -(field.flips_alone or 0))
-    return [f.name + ("" if f.flips_alone is None else f" {f.flips_alone:.1%}") for f in beyond]
+    return [f.name + ("" if f.flips_alone is None else f" {share(f.flips_alone)}") for f in beyond]
 
 
 def context(result: Result, most_fields: int = 25) -> list[str]:
@@ -118,4 +126,4 @@ def context(result: Result, most_fields: int = 25) -> list[str]:
     lines = [headline(result), cutoff(result.model), *result.notes, f"The budget allows: {'; '.join(allowed)}."]
     if beyond := out_of_reach(result.fields):
         lines.append(f"{OUT_OF_REACH}: {', '.join(first_few(beyond, most_fields))}.")
-    return lines
+    return [one_line(line, 5000) for line in lines]

@@ -1,0 +1,51 @@
+"""`riskcheck init`: write a commented suite from a model and a table."""
+
+import shlex
+from pathlib import Path
+
+from riskcheck.drafting import draft_suite
+from riskcheck.errors import InputError, listed
+from riskcheck.reports import wording
+from riskcheck.tracking import store
+
+MOST_FIELDS = 12
+
+# The remedies in errors name a suite's keys, and there is no suite yet.
+_OPTIONS = {"`trust_pickle": "--trust-pickle", "classes`": "--classes", "`inputs`": "--inputs"}
+
+
+def init(
+    model: str,
+    reference: str,
+    label: str,
+    audit: str | None,
+    goal: str | None,
+    classes: list[str] | None,
+    trust_pickle: bool,
+    out: Path,
+    tracking_uri: str | None,
+    inputs: list[str] | None = None,
+) -> int:
+    if out.exists() or out.is_symlink():
+        raise InputError(f"{out} exists already. Remove it, or name another file with --out")
+    spec = {"uri": model, "classes": classes, "inputs": inputs, "trust_pickle": trust_pickle}
+    data = {"reference": reference, "audit": audit or reference, "label": label}
+    try:
+        draft = draft_suite(spec, data, goal or "any", out.parent, store.tracking_uri(tracking_uri))
+    except InputError as error:
+        hints = [f"\nWith `riskcheck init`, pass {option}." for key, option in _OPTIONS.items() if key in str(error)]
+        raise InputError(str(error).removeprefix("suite: ") + "".join(hints)) from None
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with out.open("x", encoding="utf-8") as file:
+        file.write(draft.text)
+    allowed = [f"{field.name}: {field.allows}" for field in wording.movable(draft.fields)]
+    beyond = wording.first_few(wording.out_of_reach(draft.fields), MOST_FIELDS)
+    lines = [
+        f"Wrote {out}. The classes{', matched to the label,' * draft.classes_inferred} are {listed(draft.classes)}.",
+        f"The suggested budget of {draft.budget:g} allows, one field at a time:",
+        *(f"  {line}" for line in wording.first_few(allowed, MOST_FIELDS)),
+        *[f"It cannot move {', '.join(beyond)}."] * bool(beyond),
+        f"Review the goal, the budget and the importances, then: riskcheck run {shlex.quote(str(out))} --out out",
+    ]
+    print("\n".join(wording.one_line(line, 1000) for line in lines))
+    return 0

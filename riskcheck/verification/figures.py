@@ -1,0 +1,98 @@
+"""A result's metrics, gates and verdict, worked out again from the replayed evidence."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import inf, isclose
+
+from riskcheck.analysis.examples import example_edits
+from riskcheck.analysis.gates import judge_gates, overall_verdict
+from riskcheck.analysis.limits import Limit
+from riskcheck.analysis.metrics import robustness_curve, search_measures, table_measures
+from riskcheck.analysis.validity import check_tables
+from riskcheck.assembly import model_facts
+from riskcheck.campaign import Findings
+from riskcheck.measures import Measure
+from riskcheck.preparation import Setup
+from riskcheck.result import Gate, GatePart, Result
+from riskcheck.suite import GateSpec
+
+
+def remeasure(setup: Setup, findings: Findings) -> dict[str, Measure]:
+    return search_measures(findings, None) | table_measures(setup, check_tables(setup))
+
+
+def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str, Measure]) -> Iterator[str]:
+    values = {name: measure.value for name, measure in measures.items()}
+    if (before := result.metrics.get("baseline.flip_rate")) is not None:
+        values["flip_rate_increase"] = findings.flipped.mean() - before
+    for name, value in values.items():
+        if not same(stored := result.metrics.get(name), value):
+            yield f"{name} is stored as {stored}; the evidence gives {value}"
+    suite, facts = setup.suite, model_facts(setup.candidate)
+    agrees = {
+        "attacked": result.attacked == len(findings.problem),
+        "budget": result.budget == suite.threat.budget,
+        "goal": result.goal == str(suite.threat.goal),
+        "norm": result.norm == str(suite.threat.norm),
+        "confidence": result.confidence == suite.confidence,
+        "model": (result.model.cutoff, result.model.shares) == (facts.cutoff, facts.shares),
+        "curve": result.curve == robustness_curve(findings),
+        "examples": not result.examples
+        or [(e.row, e.changes) for e in result.examples]
+        == [(e.row, e.changes) for e in example_edits(setup, findings)],
+    }
+    yield from (f"`{key}` in result.json does not follow" for key, holds in agrees.items() if not holds)
+
+
+def gates(result: Result, setup: Setup, measures: dict[str, Measure]) -> Iterator[str]:
+    specs = setup.suite.gates
+    if [(gate.name, gate.level, gate.limit) for gate in result.gates] != [(s.name, s.level, s.parts[2]) for s in specs]:
+        yield "the result's gates are not the suite's"
+        return
+    for stored, spec in zip(result.gates, specs, strict=True):
+        if spec.parts[0] in measures:
+            [found] = judge_gates(replace(setup, suite=setup.suite.model_copy(update={"gates": [spec]})), measures)
+            yield from _replayed(stored, found)
+        else:
+            yield from _consistent(stored, spec, result)
+    if (verdict := overall_verdict(result.gates)) != result.verdict:
+        yield f"the verdict is stored as {result.verdict}; the stored gates give {verdict}"
+
+
+def same(stored: float | None, found: float | None) -> bool:
+    if stored is None or found is None:
+        return stored is found
+    return isclose(stored, found, rel_tol=1e-6, abs_tol=1e-9)
+
+
+def _replayed(stored: Gate, found: Gate) -> Iterator[str]:
+    if [part.name for part in stored.parts] != [part.name for part in found.parts]:
+        yield f"{stored.name}: its classes and segments are not the table's"
+        return
+    for old, new in zip([stored, *stored.parts], [found, *found.parts], strict=True):
+        name = stored.name if old is stored else f"{stored.name}, {old.name}"
+        if _facts(old) != _facts(new):
+            yield f"{name} is stored as {_facts(old)}; the evidence gives {_facts(new)}"
+        # The doubts that held a pass back were the search's own, and leave nothing to replay.
+        held_back = (old.verdict, new.verdict) == ("inconclusive", "pass") and new.evidence != "proved"
+        if _outcome(old) != _outcome(new) and not held_back:
+            yield f"{name} is stored as {_outcome(old)}; the evidence gives {_outcome(new)}"
+
+
+def _consistent(stored: Gate, spec: GateSpec, result: Result) -> Iterator[str]:
+    """A gate whose rows are not stored must at least agree with its metric and its limit."""
+    limit = Limit(*spec.parts, result.confidence)
+    if not same(stored.value, result.metrics.get(limit.metric)):
+        yield f"{stored.name} is stored as {stored.value}; its metric is {result.metrics.get(limit.metric)}"
+    clears = all(part.bound is not None and limit.admits(part.bound) for part in stored.parts or [stored])
+    if stored.verdict == "pass" and not clears:
+        yield f"{stored.name} is stored as pass, but its bound does not keep to the limit"
+
+
+def _facts(part: GatePart) -> str:
+    value, bound = ("none" if x is None or abs(x) == inf else f"{x:.6g}" for x in (part.value, part.bound))
+    return f"{value} on {part.rows:,} rows, with bound {bound}"
+
+
+def _outcome(part: GatePart) -> str:
+    return part.verdict + (f" ({part.evidence})" if part.evidence else "")

@@ -1,0 +1,62 @@
+"""The copies of a result that people read, in its folder and in MLflow, held to `result.json`."""
+
+import re
+from collections.abc import Iterator
+from importlib.metadata import version
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+from riskcheck.errors import InputError
+from riskcheck.folders import FILES
+from riskcheck.reports.html import render_report
+from riskcheck.reports.junit import render_junit
+from riskcheck.reports.markdown import render_summary
+from riskcheck.result import Result
+from riskcheck.tracking.store import Store
+from riskcheck.verification.figures import same
+
+
+def comparable(result: Result) -> bool:
+    """Another version of riskcheck words its reports differently."""
+    return result.versions.get("riskcheck") == version("riskcheck")
+
+
+def reports(result: Result) -> Iterator[str]:
+    shown = result if result.shares_rows else result.without_row_values()
+    for name, render in {"report.html": render_report, "summary.md": render_summary, "junit.xml": render_junit}.items():
+        file = Path(result.folder or "", name)
+        if not file.is_file() or file.read_text("utf-8", errors="replace") != render(shown):
+            yield f"{name} is not what result.json gives"
+
+
+def download(run_id: str, tracking_uri: str, folder: Path) -> Any:
+    """Puts a run's result files in `folder`, and returns the run's tags and metrics."""
+    from mlflow.exceptions import MlflowException
+
+    if not re.fullmatch("[0-9a-f]{32}", run_id):
+        raise InputError(f"expected a result folder, or an MLflow run id of 32 hexadecimal digits; found `{run_id}`")
+    store = Store.connect(tracking_uri)
+    with store.speaking():
+        try:
+            run = store.client.get_run(run_id)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            raise InputError(f"the store holds no run {run_id}. Pass the --tracking-uri that the audit used") from None
+        if absent := set(FILES) - {file.path for file in store.client.list_artifacts(run_id)}:
+            raise InputError(f"run {run_id} is not a complete audit: it has no {min(absent)}")
+        for name in FILES:
+            store.client.download_artifacts(run_id, name, str(folder))
+    return run.data
+
+
+def logged(result: Result, run_id: str, data: Any) -> Iterator[str]:
+    if result.run_id != run_id:
+        yield f"its files are those of run {result.run_id}"
+    for tag in ("verdict", "riskcheck.verdict"):
+        if (verdict := data.tags.get(tag)) != result.verdict:
+            yield f"its tag `{tag}` is {verdict}; result.json says {result.verdict}"
+    for name, value in result.metrics.items():
+        if name in data.metrics and value is not None and isfinite(value) and not same(data.metrics[name], value):
+            yield f"its metric {name} is {data.metrics[name]}; result.json says {value}"
