@@ -28,13 +28,12 @@ def cw(
         descent = Descent(terrain, confidence)
         # In the row's units, c = 1 just balances the norm on the boundary.
         c, too_small, enough = np.full(len(terrain), 2.0), np.zeros(len(terrain)), np.full(len(terrain), np.inf)
-        count = terrain.allowance(steps)
-        for sizes in np.geomspace(step, step * LAST_STEP, rounds * count).reshape(rounds, count):
+        for rounds_done in range(rounds):
             crossed = np.zeros(len(terrain), bool)
-            for size in sizes:
+            for done in terrain.paces(steps):
                 lead, gradient = descent.look()
                 crossed |= lead > 0
-                rate = size * descent.unit_rate
+                rate = step * LAST_STEP ** ((rounds_done + done) / rounds) * descent.unit_rate
                 descent.move(gradient, rate * (lead <= 0), rate * descent.steepness / c)
             too_small, enough = np.where(crossed, too_small, c), np.where(crossed, c, enough)
             c = np.where(np.isinf(enough), 10 * c, (np.maximum(too_small, 1) + enough) / 2)

@@ -20,7 +20,7 @@ def deepfool(
     """The baseline: it ignores importance, and has nothing to tune."""
 
     def walk(terrain: Terrain) -> np.ndarray:
-        return cross(terrain, overshoot, terrain.allowance(steps))[0]
+        return cross(terrain, overshoot, steps)[0]
 
     return over_terrain(problem, lambda terrain: land(terrain, walk), weighted=False)
 
@@ -29,7 +29,7 @@ def cross(terrain: Terrain, overshoot: float, steps: int, clearance: float = 0.0
     """Offsets just past the boundary, and the last gradient followed on the way there."""
     norm, offsets = terrain.problem.space.norm, terrain.start
     gradients, active, part = np.zeros_like(offsets), np.arange(len(terrain)), terrain
-    for _ in range(steps):
+    for _ in terrain.paces(steps):
         here = offsets[active]
         lead, gradient = part.slope(here)
         gradient = part.unblocked(here, gradient)

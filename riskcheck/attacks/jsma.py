@@ -25,7 +25,7 @@ def jsma(
         ticks = terrain.ticks
         strides = np.where(ticks, np.maximum(np.rint(step / np.where(ticks, ticks, 1)), 1) * ticks, step)
         offsets, active = terrain.start, np.arange(len(terrain))
-        for _ in range(terrain.allowance(steps)):
+        for _ in terrain.paces(steps):
             here, each = offsets[active], np.arange(len(active))
             lead, gradient = terrain.slope(here)
             # A feature never turns back, or it could swing between two values for ever.

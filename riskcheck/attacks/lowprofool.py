@@ -25,7 +25,7 @@ def lowprofool(
         descent = Descent(terrain)
         # On the boundary the cross-entropy has half the slope of the lead.
         rate, trade_off = 2 * step * descent.unit_rate, penalty * descent.steepness / 2
-        for _ in range(terrain.allowance(steps)):
+        for _ in terrain.paces(steps):
             lead, gradient = descent.look()
             miss = (1 - np.tanh(lead / 2)) / 2  # the probability of the wrong class
             descent.move(gradient, rate * miss, rate * trade_off)

@@ -4,9 +4,10 @@ An edit is an array of offsets from the rows, one for each feature, in the attac
 constraints are ignored here; `riskcheck.attacks.landing` restores them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from math import ceil
 from typing import TYPE_CHECKING
 
@@ -87,8 +88,10 @@ class Terrain:
     def start(self) -> np.ndarray:
         return self.clip(np.zeros_like(self.low))
 
-    def allowance(self, steps: int) -> int:
-        return ceil(steps * self.problem.effort)
+    def paces(self, steps: int) -> Iterator[float]:
+        """`steps` times the effort, each as the share of them done. They end early on Ctrl-C."""
+        count = ceil(steps * self.problem.effort)
+        return (done / count for done in takewhile(lambda _: not self.problem.stop[0], range(count)))
 
     def clip(self, offsets: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(offsets, self.low), self.high)

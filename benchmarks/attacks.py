@@ -1,0 +1,163 @@
+"""The five gradient attacks beside ART and Foolbox, on one thread, by CPU time.
+
+    pip install --no-deps adversarial-robustness-toolbox foolbox eagerpy
+    python -m benchmarks.attacks [SUITE...] [--rows N]
+
+A suite needs a network, numeric features and the Euclidean norm. Without one, a network is trained on made-up rows.
+The peers get all rows in one batch, in coordinates where their norm is the attack's own. Their answers are rounded
+to legal values off the clock, and one judge confirms everyone's. Everything runs at its defaults, except that ART's
+LowProFool is tuned on the attacked rows and Foolbox's Carlini-Wagner takes 100 steps a round, not 10,000.
+"""
+
+import argparse
+import logging
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from threadpoolctl import threadpool_limits
+
+from papers.training import train_network
+from riskcheck.attacks import Problem
+from riskcheck.judge import judge
+from riskcheck.plugins import load_plugin
+from riskcheck.preparation import prepare
+
+WEIGHTED = {"fgsm": False, "deepfool": False, "jsma": False, "lowprofool": True, "cw": True}
+Run = Callable[[], np.ndarray]
+
+
+class Rescaled(torch.nn.Module):
+    """The model as a peer sees it: each feature runs from 0, in units of `1 / weights`."""
+
+    def __init__(self, problem: Problem, weights: np.ndarray) -> None:
+        super().__init__()
+        features = problem.space.features
+        self.problem, self.network = problem, problem.victim.network()
+        self.low = np.array([feature.low for feature in features])
+        self.tops = (np.array([feature.high for feature in features]) - self.low) * weights
+        self.weights, self.inputs = weights, ((problem.rows - self.low) * weights).astype(np.float32)
+        self.free = torch.tensor([feature.changeable for feature in features])
+        self.shift, self.units = torch.tensor(self.low), torch.tensor(1 / weights)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if not self.free.all():
+            inputs = torch.where(self.free, inputs, inputs.detach())
+        return self.problem.victim.decision.adjust(self.network(self.shift + inputs * self.units), torch).float()
+
+    def legal(self, inputs: np.ndarray) -> np.ndarray:
+        moved = (np.asarray(inputs, float) - self.inputs) / self.weights
+        return self.problem.space.project(self.problem.rows, self.problem.rows + moved)
+
+
+def ours(name: str, problem: Problem) -> Run:
+    attack = load_plugin("attacks", name).function
+    return lambda: attack(problem).rows
+
+
+def peers(name: str, problem: Problem, model: Rescaled) -> dict[str, Run]:
+    import foolbox
+    from art.attacks import evasion
+    from art.estimators.classification import PyTorchClassifier
+
+    rows, classes = model.inputs, problem.wanted.shape[1]
+    own = np.eye(classes)[problem.victim.predict(problem.rows)]
+    target = np.eye(classes)[problem.wanted.argmax(axis=1)]
+    bounds = np.zeros_like(model.tops, np.float32), np.maximum(model.tops, 1e-6).astype(np.float32)
+    loss = torch.nn.CrossEntropyLoss(reduction="sum")
+    wrapped = PyTorchClassifier(model, loss, rows.shape[1:], classes, clip_values=bounds)
+    whole = {"batch_size": len(rows), "verbose": False}
+
+    def box(attack: Any, **options: float) -> Run:
+        boxed = foolbox.PyTorchModel(model.eval(), (min(rows.min(), 0), max(rows.max(), model.tops.max())))
+        return lambda: attack.run(boxed, torch.tensor(rows), torch.tensor(own.argmax(axis=1)), **options).numpy()
+
+    def quality(run: Run) -> float:
+        return float(np.mean(judge(problem, model.legal(run())).perceptibility ** -0.5))
+
+    match name:
+        case "fgsm":
+            attack = evasion.FastGradientMethod(wrapped, eps=0.1, batch_size=len(rows))
+            return {"ART": partial(attack.generate, rows, own), "Foolbox": box(foolbox.attacks.FGSM(), epsilon=0.1)}
+        case "deepfool":
+            attack = evasion.DeepFool(wrapped, max_iter=50, epsilon=0.02, **whole)
+            return {"ART": partial(attack.generate, rows), "Foolbox": box(foolbox.attacks.L2DeepFoolAttack())}
+        case "jsma":
+            wrapped.set_params(clip_values=(0.0, float(model.tops.max())))  # it takes one range for all features
+            return {"ART": partial(evasion.SaliencyMapMethod(wrapped, theta=0.1, **whole).generate, rows, target)}
+        case "lowprofool":
+            ones = np.ones(rows.shape[1])
+            grid = product(np.geomspace(1e-5, 1e-2, 4), (1.5, 15))
+            tries = [evasion.LowProFool(wrapped, eta=eta, lambd=weight, importance=ones) for eta, weight in grid]
+            return {"ART": max((partial(attack.generate, rows, target) for attack in tries), key=quality)}
+    attack = evasion.CarliniL2Method(wrapped, **whole)
+    boxed = box(foolbox.attacks.L2CarliniWagnerAttack(steps=100))
+    return {"ART": partial(attack.generate, rows, own), "Foolbox": boxed}
+
+
+def timed(run: Run) -> tuple[np.ndarray, float]:
+    """The answer and the least time of as many runs as fit in a second, two at least."""
+    seconds: list[float] = []
+    while len(seconds) < 2 or sum(seconds) < 1:
+        start = time.process_time()
+        answer = run()
+        seconds.append(time.process_time() - start)
+    return answer, min(seconds)
+
+
+def compare(problem: Problem) -> pd.DataFrame:
+    space, lines = problem.space, []
+    for name, weighted in WEIGHTED.items():
+        weights = space.weights if weighted else 1 / space.scales
+        model = Rescaled(problem, weights)
+        runs = {"riskcheck": ours(name, problem), **peers(name, problem, model)}
+        for tool, run in runs.items():
+            answer, seconds = timed(run)
+            edits = judge(problem, answer if tool == "riskcheck" else model.legal(answer))
+            sizes = np.where(edits.found, np.linalg.norm((edits.rows - problem.rows) * weights, axis=1), np.inf)
+            if tool == "riskcheck":
+                own_sizes, own_seconds = sizes, seconds
+            both = np.isfinite(sizes + own_sizes)
+            size = np.median(sizes[both] / own_sizes[both]) if both.any() else np.nan
+            lines.append((name, tool, edits.found.mean(), size, 1000 * seconds, seconds / own_seconds))
+    return pd.DataFrame(lines, columns=["attack", "tool", "success", "size / ours", "ms", "time / ours"])
+
+
+def made_up(rows: int) -> Problem:
+    random = np.random.default_rng(0)
+    values = random.beta(2, 2, (4000 + rows, 30))
+    signal = np.tanh((values - 0.5) @ random.normal(size=(30, 8))) @ random.normal(size=8)
+    table = pd.DataFrame(values).add_prefix("x").assign(label=(signal > random.logistic(0, 0.3, len(values))) * 1)
+    network = train_network(values[:4000], table.label[:4000].to_numpy(), hidden=(128, 128, 128), steps=500)
+    suite = {
+        "name": "made-up",
+        "model": {"output": "logits"},
+        "data": {"label": "label"},
+        "threat": {"goal": "any", "budget": 0.01, "scale": "range"},
+        "gates": ["flip_rate <= 0.1"],
+    }
+    return prepare(suite, model=network, reference=table[:4000], audit=table[4000:]).candidate.problem
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("suites", nargs="*")
+    parser.add_argument("--rows", type=int, default=500, help="the most rows to attack")
+    options = parser.parse_args(argv)
+    logging.getLogger("art").setLevel(logging.ERROR)
+    torch.set_num_threads(1)
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        for suite in options.suites or [None]:
+            problem = (prepare(suite).candidate.problem if suite else made_up(options.rows))[: options.rows]
+            print(f"\n{suite or 'A network on made-up rows'}, {len(problem):,} rows")
+            print(compare(problem).to_string(index=False, float_format="{:.2f}".format))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The experiment of Ballet et al., "Imperceptible Adversarial Attacks on Tabular Data" (2019)."""
