@@ -54,6 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--audit", metavar="TABLE", help="the rows to attack; default: the same table")
     init.add_argument("--goal", metavar="CLASS", help="the class that an attacker wants; default: any")
     init.add_argument("--classes", nargs="+", metavar="CLASS", help="in the model's output order, if it lacks names")
+    init.add_argument("--inputs", nargs="+", metavar="COLUMN", help="in the model's input order, if it lacks names")
     init.add_argument("--trust-pickle", action="store_true", help="allow formats that can run code on loading")
     init.add_argument("--out", type=Path, default=Path("suite.yaml"), metavar="FILE", help="default: suite.yaml")
 
@@ -79,7 +80,6 @@ def _parser() -> argparse.ArgumentParser:
     for each in (run, check, verify):
         each.add_argument("--model", metavar="URI", help="replaces the suite's model")
         each.add_argument("--audit", metavar="TABLE", help="replaces the suite's audit table")
-    for each in (run, check):
         each.add_argument("--baseline", metavar="URI", help="replaces the suite's baseline")
     for each in (run, upload):
         each.add_argument("--tag-version", action="store_true", help="tag the registry version with the verdict")

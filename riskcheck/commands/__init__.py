@@ -11,7 +11,7 @@ def exit_status(work: Callable[[], int]) -> int:
     """Turns any failure into a message and a status, never a traceback, unless RISKCHECK_DEBUG is set."""
     try:
         return work()
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a model that calls exit(0) must not look like a pass
         if os.environ.get("RISKCHECK_DEBUG"):
             raise
         bad_input = isinstance(error, InputError)

@@ -44,9 +44,10 @@ def _read(path: Path, options: ReadOptions, as_text: Collection[str]) -> pd.Data
 
 
 def _sheet(path: Path, options: ReadOptions) -> pd.DataFrame:
-    with pd.ExcelFile(path, engine="calamine") as book:
-        chosen = [options.sheet] if options.sheet else None
-        sheets = book.parse(chosen, header=None, skiprows=options.skip, dtype=str, keep_default_na=False)
+    chosen = [options.sheet] if options.sheet else None
+    sheets = pd.read_excel(
+        path, chosen, engine="calamine", header=None, skiprows=options.skip, dtype=str, keep_default_na=False
+    )
     filled = {name: cells for name, cells in sheets.items() if not cells.empty}
     if len(filled) != 1:
         raise InputError(f"expected one sheet with data; found {list(filled)}. Name one in `data.read.sheet`")
@@ -68,10 +69,10 @@ def _delimited(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, str]:
             return engine.sql(query.format(", ".join(f"{key} = ?" for key in given)), params=[file, *given.values()])
 
         try:
-            # The layout is found leniently and then read strictly, so that a ragged line is named and not dropped.
-            [(separator, skip, columns)] = run(
-                "select Delimiter, SkipRows, Columns from sniff_csv(?, {})", ignore_errors=True
-            ).fetchall()
+            sniff = "select Delimiter, SkipRows, Columns from sniff_csv(?, {})"
+            [(separator, skip, columns)] = run(sniff).fetchall()
+            if len(columns) == 1:  # a ragged line hides the separator; with it found, the read names that line
+                [(separator, skip, columns)] = run(sniff, ignore_errors=True).fetchall()
             layout = {column["name"]: "VARCHAR" for column in columns}
             found = run("from read_csv(?, {})", delim=separator, skip=skip, columns=layout, auto_detect=False)
             return found.to_arrow_table().to_pandas(types_mapper=lambda _: _TEXT), separator
@@ -87,7 +88,7 @@ def _delimited(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, str]:
 
 def _below_header(cells: pd.DataFrame) -> pd.DataFrame:
     """Spreadsheets pad titles and blank rows with empty cells, so the header is the first row that is nearly full."""
-    filled = cells.notna() & cells.apply(lambda column: column.str.strip() != "")
+    filled = cells.apply(lambda column: column.str.strip().str.len() > 0).astype(bool)
     cells, counts = cells.loc[:, filled.any()], filled.sum(axis=1).to_numpy()
     if cells.empty:
         return cells

@@ -1,10 +1,10 @@
 """The verdict on the console. Row values appear only on a terminal, never in a log."""
 
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -25,10 +25,10 @@ class _Page:
         self.console = Console(width=None if sys.stdout.isatty() else 160, highlight=False)
 
     def line(self, text: str = "", style: str = "", indent: int = 0) -> None:
+        text, margin = printable(text).replace("\n", " "), " " * indent
         if sys.stdout.isatty():
-            self.console.print(Padding(Text(printable(text), style), (0, 0, 0, indent), expand=False))
-        else:
-            print(" " * indent + printable(text).replace("\n", " "))
+            text = f"\n{margin}".join(textwrap.wrap(text, self.console.width - indent, break_long_words=False))
+        self.console.print(Text(margin + text, style), soft_wrap=True)
 
     def heading(self, text: str) -> None:
         self.line()

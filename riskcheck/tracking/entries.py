@@ -50,7 +50,7 @@ def verdict_tags(result: Result) -> dict[str, str]:
 def tags(result: Result) -> list[RunTag]:
     found = {f"riskcheck.{name}_hash": value for name, value in result.hashes.items()}
     found |= {f"riskcheck.gate.{n}": f"{gate.verdict}: {gate.name}" for n, gate in enumerate(result.gates, 1)}
-    found |= {"riskcheck.model": result.model.uri, "mlflow.note.content": render_summary(result)}
+    found |= {"riskcheck.model": result.model.uri, "mlflow.note.content": render_summary(result, LONGEST_TAG)}
     return [RunTag(key, value[:LONGEST_TAG]) for key, value in found.items() if value]
 
 
