@@ -43,13 +43,14 @@ class Curve:
 
     @property
     def slopes(self) -> np.ndarray:
-        """Between knots. A jump from one float to the next has none."""
+        """From each knot on. A jump from one float to the next has none."""
         widths = np.diff(self.knots)
         widths[np.nextafter(self.knots[:-1], np.inf) == self.knots[1:]] = np.inf
-        return np.diff(self.values, axis=0) / widths[:, None]
+        slopes = np.diff(self.values, axis=0) / widths[:, None]
+        return np.concatenate([slopes, slopes[-1:]])
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        cells = np.searchsorted(self.knots[1:-1], values, side="right")
+        cells = np.searchsorted(self.knots[1:], values, side="right")
         between = self.values[cells] + (values - self.knots[cells])[:, None] * self.slopes[cells]
         return np.where(np.isnan(values)[:, None], self.gap, between)
 
@@ -119,7 +120,7 @@ class Table(torch.nn.Module):
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         """The columns for each row; undefined at a gap."""
         values = rows[:, self.feature].contiguous()
-        cells = torch.searchsorted(self.knots[1:-1], values.detach(), right=True)
+        cells = torch.searchsorted(self.knots[1:], values.detach(), right=True)
         return self.values[cells] + (values - self.knots[cells])[:, None] * self.slopes[cells]
 
 
@@ -136,6 +137,8 @@ def read_columns(preprocess: Any, inputs: list[str], space: Space, known: np.nda
         except Opaque as reason:
             wiring = Wiring.of(lambda rows: transform(preprocess, space.decode(rows, inputs)), space, known)
             wiring, doubt = replace(wiring, bent=frozenset(range(known.shape[1]))), str(reason)
+        # A model's signature may have it preprocess in float32.
+        wiring = replace(wiring, epsilon=max(wiring.epsilon, 2.0**-25))
     knots = {j: knots_of(pieces, known[:, j], j in wiring.bent) for j, pieces in enumerate(wiring.pieces)}
     curves = []
     for j, table in wiring.tables(knots).items():

@@ -1,6 +1,7 @@
 """A torch module as a model."""
 
 import warnings
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -104,15 +105,13 @@ def _for_evaluation(module: torch.nn.Module) -> torch.nn.Module:
     """A frozen copy in evaluation mode."""
     # A tensor computed from parameters, as weight normalisation keeps, refuses to be copied.
     held = [value for part in module.modules() for value in vars(part).values() if isinstance(value, torch.Tensor)]
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+    with torch.no_grad(), warnings.catch_warnings(action="ignore", category=FutureWarning):
         module = deepcopy(module, {id(tensor): tensor.detach().clone() for tensor in held if not tensor.is_leaf})
-    try:
+    with suppress(NotImplementedError):  # an exported program refuses: its mode is written into its graph
         module.eval()
-    except NotImplementedError:  # an exported program, whose mode is written into its graph
-        for part in module.modules():
-            part.training = False
-            if isinstance(part, torch.fx.GraphModule):
-                _stop_training(part)
+    for part in module.modules():
+        if isinstance(part, torch.fx.GraphModule):
+            _stop_training(part)
     for parameter in module.parameters():
         parameter.requires_grad_(False)
     return module

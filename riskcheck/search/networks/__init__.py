@@ -1,5 +1,6 @@
 """`minimal` for differentiable models."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +10,10 @@ from riskcheck.attacks import Problem, Proposal
 from riskcheck.errors import listed
 from riskcheck.models import Opaque
 from riskcheck.search.networks.bounds import lower_bounds, read_layers
-from riskcheck.search.networks.flips import find_flips, search_flips
+from riskcheck.search.networks.flips import find_flips, improve_flips, search_flips
 from riskcheck.search.networks.repair import flat_rows, misleading_features
 from riskcheck.space import TOLERANCE
+from riskcheck.space.space import changed
 
 __all__ = ["find_flips", "search_network"]
 
@@ -19,8 +21,7 @@ ROWS_A_PROOF = 32
 
 
 def search_network(problem: Problem, network: torch.nn.Module) -> Proposal:
-    found = search_flips(problem, network, problem.victim.flips)
-    found = replace(found, method="gradient search")
+    found = replace(search_flips(problem, network, problem.victim.flips), method="A search along the gradients")
     if problem.proofs:
         found = with_bounds(problem, network, found)
     return _repaired(problem, network, found)
@@ -28,24 +29,31 @@ def search_network(problem: Problem, network: torch.nn.Module) -> Proposal:
 
 def with_bounds(problem: Problem, network: torch.nn.Module, found: Proposal) -> Proposal:
     try:
-        columns, layers = problem.victim.once("layers", lambda: read_layers(problem.victim, network))
+        columns, layers = read_layers(problem.victim, network)
     except Opaque as reason:
         return replace(found, method=f"{found.method}. No proof is claimed, because {reason}")
     costs = _costs(problem, found.rows)
 
     def prove(part: Problem) -> Proposal:
-        own = replace(part, positions=problem.positions[part.positions])
-        return Proposal(part.rows, lower_bounds(own, columns, layers, costs[part.positions]))
+        bounded, rows = lower_bounds(part, columns, layers, costs[part.positions]), found.rows[part.positions]
+        if (hinted := changed(part.rows, bounded.rows).any(axis=1)).any():
+            rows[hinted] = improve_flips(part[hinted], network, rows[hinted], bounded.rows[hinted])
+        return replace(bounded, rows=rows)
 
-    bounds = replace(problem, positions=np.arange(len(problem))).map(prove, ROWS_A_PROOF).lower_bounds
-    return replace(found, lower_bounds=bounds, method=f"{found.method}, with bounds by branching on the ReLU units")
+    proved = replace(problem, positions=np.arange(len(problem))).map(prove, ROWS_A_PROOF)
+    budget = problem.budget + TOLERANCE
+    late = (costs > budget) & (_costs(problem, proved.rows) <= budget) | (False if found.late is None else found.late)
+    return replace(proved, late=late, method=f"{found.method}, with bounds by branching on the ReLU units")
 
 
 def _repaired(problem: Problem, network: torch.nn.Module, found: Proposal) -> Proposal:
     """Searches without gradients too, for the rows that they may have failed."""
     costs, budget = _costs(problem, found.rows), problem.budget + TOLERANCE
     safe = np.zeros(len(problem), bool) if found.lower_bounds is None else found.lower_bounds > budget
-    misleading = misleading_features(problem, network)
+    trusted = []
+    with suppress(Opaque):
+        trusted = [curve.feature for curve in read_layers(problem.victim, network)[0].curves if curve.straight]
+    misleading = misleading_features(problem, network, trusted)
     again = (np.isinf(costs) | flat_rows(problem, network)) & ~safe | bool(misleading)
     if problem.budget_only:
         again &= ~safe & (costs > budget)

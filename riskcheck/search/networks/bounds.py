@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from riskcheck.attacks import Problem
+from riskcheck.attacks import Problem, Proposal
 from riskcheck.models import Opaque, Victim
 from riskcheck.models.libraries.head import logistic
 from riskcheck.models.networks.columns import Columns
@@ -13,8 +13,9 @@ from riskcheck.models.networks.layers import Layer, run_layers
 from riskcheck.models.networks.network import Network
 from riskcheck.models.structure import Link
 from riskcheck.search.conditions import ways_to_flip
+from riskcheck.search.networks.branching import suspect
 from riskcheck.search.networks.neighbourhood import neighbourhoods
-from riskcheck.search.networks.relaxation import Meter, cannot_flip
+from riskcheck.search.networks.relaxation import Meter
 from riskcheck.space import TOLERANCE
 
 DECIDING = 2.5e9  # the work allowed for a row at the budget
@@ -26,6 +27,10 @@ CHECKED_ROWS = 500
 
 def read_layers(victim: Victim, network: torch.nn.Module) -> tuple[Columns, list[Layer]]:
     """Raises `Opaque` unless it is a ReLU network whose layers reproduce the model, on real rows and edits of them."""
+    return victim.once("layers", lambda: _checked_layers(victim, network))
+
+
+def _checked_layers(victim: Victim, network: torch.nn.Module) -> tuple[Columns, list[Layer]]:
     if not isinstance(network, Network):
         raise Opaque("its layers cannot be read")
     layers, random = network.layers(), np.random.default_rng(0)
@@ -38,26 +43,36 @@ def read_layers(victim: Victim, network: torch.nn.Module) -> tuple[Columns, list
     return network.columns, layers
 
 
-def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], costs: np.ndarray) -> np.ndarray:
-    """For each row, a radius within which no edit flips it. `costs` are those of the best flips known."""
+def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], costs: np.ndarray) -> Proposal:
+    """For each row, a radius within which no edit flips it, and an edit that stood in the way of a larger one.
+
+    `costs` are those of the best flips known.
+    """
     space, decision = problem.space, problem.victim.decision
     # A float32 probability pins its log-odds down less well the nearer the cut-off is to 0 or 1.
     link = Link("softmax", logistic, 1e-6 / min(decision.cut, 1 - decision.cut))
-    proved, failed = np.zeros(len(problem)), costs.copy()
+    proved, failed, hints = np.zeros(len(problem)), costs.copy(), problem.rows.copy()
 
-    def attempt(which: np.ndarray, radii: np.ndarray, meters: Sequence[Meter]) -> None:
-        if not len(which):
-            return
+    def attempt(which: np.ndarray, radii: np.ndarray, allowances: np.ndarray) -> np.ndarray:
+        """Returns the work done on each row."""
+        spent = np.zeros(len(problem))
+        if not len(which) or problem.stop[0]:
+            return spent
         for i, near in zip(which, neighbourhoods(columns, space, problem.rows[which], radii[which]), strict=True):
-            if near and cannot_flip(layers, near, ways_to_flip(link, decision, problem.wanted[i]), meters[i]):
-                proved[i] = radii[i]
-            else:
+            if near is None:
                 failed[i] = radii[i]
+                continue
+            meter = Meter(allowances[i], problem.stop)
+            moves = suspect(layers, near, ways_to_flip(link, decision, problem.wanted[i]), meter)
+            if moves is not None and failed[i] == costs[i]:
+                hints[i] = near.edit(space, problem.rows[i], moves)
+            (proved if moves is None else failed)[i], spent[i] = radii[i], allowances[i] - meter.left
+        return spent
 
     budget = np.full(len(problem), problem.budget + 2 * TOLERANCE)
-    attempt(np.flatnonzero(costs > budget), budget, [Meter(DECIDING * problem.effort) for _ in costs])
+    attempt(np.flatnonzero(costs > budget), budget, np.full(len(problem), DECIDING * problem.effort))
     if problem.budget_only:
-        return proved
+        return Proposal(hints, proved)
 
     widest = _widest(problem)
     left, going = np.full(len(problem), NARROWING * problem.effort), np.ones(len(problem), bool)
@@ -65,13 +80,11 @@ def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], co
         radii = np.where(np.isinf(failed), 4 * proved, np.maximum(0.64 * failed, proved + 0.4 * (failed - proved)))
         radii = np.where(failed < costs, proved + 0.6 * (failed - proved), radii)
         radii = np.where(np.isinf(failed) & (radii > widest / 8), widest, radii)
-        meters = [Meter(0.7 * work) for work in left]
-        attempt(np.flatnonzero(going & (proved < widest)), radii, meters)
-        spent = 0.7 * left - [meter.left for meter in meters]
+        spent = attempt(np.flatnonzero(going & (proved < widest)), radii, 0.7 * left)
         left -= spent
         # The next radius costs more after a success, and less after a failure.
         going &= np.where(proved == radii, left > 2 * spent, proved < 0.7 * failed) & (proved < CLOSE * costs)
-    return np.where(proved >= widest, np.inf, proved)
+    return Proposal(hints, np.where(proved >= widest, np.inf, proved))
 
 
 def _widest(problem: Problem) -> np.ndarray:

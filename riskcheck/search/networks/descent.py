@@ -8,7 +8,7 @@ import torch
 
 from riskcheck.attacks import Problem
 from riskcheck.search.networks.kernels.step import proximal_steps
-from riskcheck.search.networks.planes import pull_back, rule_planes
+from riskcheck.search.networks.planes import move_weights, pull_back, rule_planes
 from riskcheck.space import TOLERANCE, Feature
 
 HOPELESS = 1e9  # ranks from here up mark candidates whose free features cannot reach the boundary
@@ -48,7 +48,8 @@ class Landscape:
         self.problem, self.space, self.network = problem, problem.space, network
         self.aim = 1.25 * problem.victim.model.margin + 1e-9
         self.ordered = np.array([f.changeable and f.kind != "category" for f in self.space.features])
-        self.grain = np.array([least_step(feature) for feature in self.space.features]) * self.space.weights
+        self.weights = move_weights(self.space)
+        self.grain = np.array([least_step(feature) for feature in self.space.features]) * self.weights
         self.least, self.most = self.space.limits(problem.rows)
         self.confine(np.full(len(problem), np.inf))
         start = self.at(problem.rows)
@@ -61,7 +62,7 @@ class Landscape:
 
     def confine(self, radius: np.ndarray) -> None:
         """Keeps each feature to the legal values that it can reach within `radius` on its own."""
-        old, weights = self.problem.rows, self.space.weights
+        old, weights = self.problem.rows, self.weights
         reach = np.minimum(radius[:, None] + TOLERANCE, 1e6) / weights
         low, high = np.maximum(self.least, old - reach), np.minimum(self.most, old + reach)
         with np.errstate(invalid="ignore"):
@@ -83,7 +84,7 @@ class Landscape:
     def moved(self, pool: Pool, edits: np.ndarray) -> Pool:
         """The pool with its free features at the weighted `edits`."""
         old = self.problem.rows[pool.owners]
-        points = np.where(pool.pinned, pool.points, old + edits / self.space.weights)
+        points = np.where(pool.pinned, pool.points, old + edits / self.weights)
         return replace(pool, points=self.derived(old, points))
 
     def derived(self, old: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -102,13 +103,13 @@ class Landscape:
         space, owners, free = self.space, pool.owners, ~pool.pinned
         old, norm = self.problem.rows[owners], space.norm
         low, high = self.low[owners] * free, self.high[owners] * free
-        edits = np.clip(np.where(free, (pool.points - old) * space.weights, 0), low, high)
+        edits = np.clip(np.where(free, (pool.points - old) * self.weights, 0), low, high)
         aim = self.aim + overshoot * self.deficit[owners]
         stride = 0.1 * _lengths(np.minimum(high - low, space.importances))
         for rate in rates:
             pool = self.moved(pool, edits)
             leads, slopes = self.slopes(pool)
-            normals, slacks = (slopes / space.weights)[:, None], (leads - aim)[:, None]
+            normals, slacks = (slopes / self.weights)[:, None], (leads - aim)[:, None]
             if space.constraints:
                 rules = rule_planes(space, old, pool.points, low < high, overshoot * _lengths(edits))
                 normals, slacks = np.concatenate([normals, rules[0]], 1), np.concatenate([slacks, rules[1]], 1)

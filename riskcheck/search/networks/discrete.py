@@ -8,6 +8,7 @@ from riskcheck.search.networks.descent import Landscape, Pool
 from riskcheck.space import Feature
 
 FINE = 0.004  # a step smaller than this share of the whole edit can simply be rounded
+FEW_VALUES = 12  # a coarse feature with no more than this tries each, and any other its next step
 MOST_LEVELS = 64  # tried for one feature in one turn
 MOST_CELLS = 8_000_000  # in the neighbours of one turn
 
@@ -21,8 +22,8 @@ def branches(land: Landscape, pool: Pool, hurry: bool) -> tuple[Pool, Pool]:
     below, above = _around(land, pool, pool.points, pool.points)
     costs = space.perceptibility(old, pool.points)[:, None]
     with np.errstate(invalid="ignore"):
-        gaps = (above - below) * space.weights
-        between = np.minimum(pool.points - below, above - pool.points) * space.weights > 1e-6 * gaps
+        gaps = (above - below) * land.weights
+        between = np.minimum(pool.points - below, above - pool.points) * land.weights > 1e-6 * gaps
     coarse = between & ~pool.pinned & np.isfinite(gaps) & ((gaps > FINE * costs) | _constrained(land))
     split = coarse.any(axis=1)
     chosen = np.arange(gaps.shape[1]) == np.where(coarse, gaps, -1).argmax(axis=1, keepdims=True)
@@ -36,7 +37,7 @@ def branches(land: Landscape, pool: Pool, hurry: bool) -> tuple[Pool, Pool]:
 def neighbours(land: Landscape, pool: Pool, ceilings: np.ndarray, random: np.random.Generator) -> Pool:
     """Each candidate with one feature pinned to another value, where the pinned ones cost less than the ceiling."""
     space, old, ceiling = land.space, land.problem.rows[pool.owners], ceilings[pool.owners]
-    nudge = 1e-3 * land.grain / space.weights
+    nudge = 1e-3 * land.grain / land.weights
     below, above = _around(land, pool, pool.points - nudge, pool.points + nudge)
     spent = space.moves(old, pool.points) * space.importances * pool.pinned
     power = min(space.norm, 2)
@@ -49,7 +50,10 @@ def neighbours(land: Landscape, pool: Pool, ceilings: np.ndarray, random: np.ran
         if land.ordered[j]:  # a number jumps only to or from a gap
             options = [np.where(np.isnan(old[:, j]) | np.isnan(option), option, np.inf) for option in options]
             coarse = (land.grain[j] > FINE * ceiling) | np.isinf(ceiling) & (land.grain[j] > 0)
-            options += [np.where(coarse, side[:, j], np.inf) for side in (below, above)]
+            few = feature.grid(FEW_VALUES) if coarse.any() else None
+            options += [
+                np.where(coarse, value, np.inf) for value in ((below[:, j], above[:, j]) if few is None else few)
+            ]
         values = np.column_stack([*options, np.where(spent[:, j] > 0, old[:, j], np.inf)])
         own, here = old[:, [j]], pool.points[:, [j]]
         with np.errstate(invalid="ignore"):

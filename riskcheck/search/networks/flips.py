@@ -29,6 +29,15 @@ def find_flips(problem: Problem, network: torch.nn.Module) -> np.ndarray:
     return search_flips(problem, network).rows
 
 
+def improve_flips(problem: Problem, network: torch.nn.Module, best: np.ndarray, hints: np.ndarray) -> np.ndarray:
+    """The `best` edits, bettered where a flip of the model itself lies near a row's hint."""
+    search = _Search(problem, network, problem.victim.flips)
+    search.offer(search.land.at(best))
+    search.offer_rounded(pool := search.land.at(hints))
+    search.dive(search.land.descend(pool, (0, 0)) + search.land.descend(pool, HEATS[-1][1]))
+    return search.rows
+
+
 def search_flips(problem: Problem, network: torch.nn.Module, check: Check | None = None) -> Proposal:
     """`check` replaces the network as the test of a flip."""
     size = CELLS_A_PART // (problem.rows.shape[1] * (1 + len(problem.space.constraints)))
@@ -44,7 +53,8 @@ class _Search:
 
     def run(self) -> Proposal:
         problem = self.problem
-        rounds = 2 * max(round(problem.effort), 1)
+        # The other norms' balls have corners, and so more local optima.
+        rounds = 2 * max(round(problem.effort * (1 if problem.space.norm == 2 else 2)), 1)
         self.dive(self.land.descend(self.land.at(problem.rows), (4, 4, 4, 2, 1, 0.5, 0.2, 0, 0)))
         for turn in range(rounds):
             if turn == rounds // 2:
@@ -55,6 +65,8 @@ class _Search:
                 pool = replace(pool, wanted=problem.wanted[pool.owners])
             self.dive(pool)
             self.walk()
+            if problem.stop[0]:
+                break
         return Proposal(self.rows, late=self.within_budget() & ~early)
 
     def scaled(self, count: int) -> int:
@@ -76,6 +88,8 @@ class _Search:
         pool = land.at(self.rows[owners], owners)
         low, high = land.low[owners], land.high[owners]
         directions = self.random.standard_normal(low.shape) * (low < high)
+        if problem.space.norm == 1:  # its ball reaches furthest along the axes
+            directions **= self.random.choice([1, 3, 15], (len(owners), 1))
         directions = np.where(low == 0, np.abs(directions), np.where(high == 0, -np.abs(directions), directions))
         directions /= np.maximum(np.linalg.norm(directions, problem.space.norm, axis=1, keepdims=True), 1e-300)
         widest = np.linalg.norm(np.minimum(high - low, problem.space.importances), problem.space.norm, axis=1)
@@ -124,6 +138,15 @@ class _Search:
         self.rows[winners.owners], self.costs[winners.owners] = winners.points, winners.ranks
         return flips
 
+    def offer_rounded(self, pool: Pool) -> None:
+        """Offers each row's cheapest candidate that flips the network as it stands, with no descent."""
+        if len(pool):
+            space, old = self.problem.space, self.problem.rows[pool.owners]
+            points = space.snap(old, pool.points)
+            pool = replace(pool, points=points, ranks=space.perceptibility(old, points))[space.obeys(old, points)]
+            pool = self.promising(pool)
+            self.offer(pool[self.land.leads(pool) >= self.land.aim].best(1))
+
     def walk(self) -> None:
         """A beam search over single discrete moves: another category, a gap, a coarse step."""
         problem, land = self.problem, self.land
@@ -135,6 +158,7 @@ class _Search:
         for _ in range(self.scaled(LONGEST_WALK)):
             before = self.costs.copy()
             pool = neighbours(land, beam, self.costs, self.random)
+            self.offer_rounded(pool)
             if not len(pool := self.unseen(land.descend(pool, [0]).best(8 * BEAM), 2 * BEAM)):
                 break
             pool = land.descend(pool, SETTLING)

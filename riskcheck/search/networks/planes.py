@@ -10,6 +10,11 @@ FAR = 1e6  # the slack of a half-space that plays no part
 Planes = tuple[np.ndarray, np.ndarray]  # unit normals (points, planes, features) and distances (points, planes)
 
 
+def move_weights(space: Space) -> np.ndarray:
+    """From encoded units to weighted coordinates. A derived feature, which has no weight, keeps its units."""
+    return np.where(space.weights > 0, space.weights, 1)
+
+
 def pull_back(space: Space, points: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """`slopes`, with what each derived feature contributes passed on to its inputs."""
     for index, formula in reversed(space.formulas.items()):
@@ -26,7 +31,7 @@ def rule_planes(space: Space, old: np.ndarray, points: np.ndarray, free: np.ndar
 
     def comparison(smaller: Node, larger: Node, cushion: np.ndarray | float) -> Planes:
         difference = Operation("-", (larger, smaller))
-        normal = pull_back(space, points, _slopes(space, difference, points)) / space.weights * free
+        normal = pull_back(space, points, _slopes(space, difference, points)) / move_weights(space) * free
         length = np.linalg.norm(normal, axis=1)
         with np.errstate(all="ignore"):
             distance = np.nan_to_num(difference.evaluate(points) / length - cushion, nan=FAR)
@@ -51,7 +56,7 @@ def rule_planes(space: Space, old: np.ndarray, points: np.ndarray, free: np.ndar
     normals, distances = [], []
     for rule in space.constraints:
         normal, distance = planes(rule.root, True)
-        binds = rule.holds(old) & ~rule.reads_gap(old) & ~rule.reads_gap(points)
+        binds = rule.binds(old) & ~rule.reads_gap(points)
         normals.append(normal)
         distances.append(np.where(binds[:, None], distance, FAR))
     return np.concatenate(normals, axis=1), np.concatenate(distances, axis=1)

@@ -1,4 +1,4 @@
-"""A ReLU network near one row, where most units keep their sign and fold away, and the proof that it cannot flip."""
+"""A ReLU network near one row, where most units keep their sign and fold away."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,11 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from riskcheck.models.networks.layers import Layer
-from riskcheck.search.conditions import Conditions
 from riskcheck.search.networks.kernels.dual import (
     COSTLY,
-    GRAIN,
-    GROUP,
     HELD,
     HIGH,
     LOW,
@@ -21,10 +18,6 @@ from riskcheck.search.networks.kernels.dual import (
 )
 from riskcheck.search.networks.neighbourhood import Neighbourhood
 
-SWEEP_STEPS = 10
-FINAL_STEPS = 25
-MOST_TIGHTENED = 64  # units in one sweep
-PROGRESS = 0.7  # a sweep that shrinks the bound to this share of itself is repeated, in place of a split
 CALL = 400_000  # the work of any call, however small
 HUGE = 1e30
 
@@ -34,6 +27,11 @@ class Meter:
     """Work left, in multiplications or their like."""
 
     left: float
+    stop: np.ndarray  # `Problem.stop`
+
+    @property
+    def spent(self) -> bool:
+        return self.left <= 0 or bool(self.stop[0])
 
 
 @dataclass(frozen=True)
@@ -102,24 +100,7 @@ class Relaxation:
         return replace(self, matrix=matrix, units=units).keeping(kept)
 
 
-def cannot_flip(layers: Sequence[Layer], near: Neighbourhood, ways: Sequence[Conditions], meter: Meter) -> bool:
-    """Whether it was proved, with the work allowed, that no edit in the neighbourhood meets any of the `ways`."""
-    hidden, logits, noises, own_noise = _relax(layers, near, meter)
-    if not all(np.isfinite(part).all() for part in (hidden.matrix, hidden.units, logits, noises, own_noise)):
-        return False
-    for way in ways:
-        weights, needed = way.weights[np.isfinite(way.needed)], way.needed[np.isfinite(way.needed)]
-        rows, noise = weights @ logits, np.abs(weights @ noises).sum(axis=1) + np.abs(weights) @ own_noise
-        whole = hidden.extended(rows[:, 1:], rows[:, 0] - needed, noise)
-        whole.units[-len(rows) :, LOW], whole.units[-len(rows) :, SPREAD] = 0, 1
-        if not _refute(whole, len(rows), meter):
-            return False
-    return True
-
-
-def _relax(
-    layers: Sequence[Layer], near: Neighbourhood, meter: Meter
-) -> tuple[Relaxation, np.ndarray, np.ndarray, np.ndarray]:
+def relax(layers: Sequence[Layer], near: Neighbourhood, meter: Meter) -> tuple[Relaxation, np.ndarray, np.ndarray]:
     """The hidden units; the logits in terms of 1, the moves and those units; and the logits' rounding errors.
 
     A folded unit's rounding error is carried along as a term of its own, so that its effects can cancel.
@@ -132,7 +113,7 @@ def _relax(
     forms = [np.ones((1, 1)), np.column_stack([near.columns, near.directions])]
     noises = [np.zeros((1, 0)), np.diag(near.noise)]
     sizes = [np.ones(1), np.abs(near.columns) + reach + near.noise]
-    for layer in layers:
+    for depth, layer in enumerate(layers, 1):
         count = len(relaxation.units)
         form, noise = np.zeros((len(layer), 1 + width + count)), np.zeros((len(layer), noises[-1].shape[1]))
         for stage, weights in layer.weights.items():
@@ -140,7 +121,7 @@ def _relax(
             noise[:, : noises[stage].shape[1]] += weights @ noises[stage]
             meter.left -= CALL + weights.size * (forms[stage].shape[1] + noises[stage].shape[1])
         own = np.sum([errors @ sizes[stage] for stage, errors in layer.errors.items()], axis=0) + 1e-30
-        if layer is layers[-1] and len(forms) > len(layers):
+        if depth == len(layers):
             break
         relaxation = relaxation.extended(form[:, 1:], form[:, 0], np.abs(noise).sum(axis=1) + own)
         relaxation.tighten(count + np.arange(len(layer)), 1, meter)
@@ -150,58 +131,4 @@ def _relax(
         forms.append(np.hstack([form * active[:, None], unit[:, unstable]]))
         noises.append(np.hstack([noise * active[:, None], unit[:, active] * own[active]]))
         sizes.append(np.maximum(high, 0))
-    return relaxation, form, noise, own
-
-
-def _refute(whole: Relaxation, conditions: int, meter: Meter) -> bool:
-    """Branch and bound. Before each split, the units are bounded afresh on the assumption that the edit flips."""
-    pending, width = [(whole, np.inf)], len(whole.moves)
-    while pending:
-        node, before = pending.pop()
-        if node.empty:
-            continue
-        last = np.arange(len(node.units) - conditions, len(node.units))
-        bounds, slopes, state = node.maximise(last, np.ones(conditions), FINAL_STEPS, meter)
-        if (bounds < 0).any():
-            continue
-        if meter.left <= 0:
-            return False
-        node.units[last, SPREAD] = np.abs(slopes[:width] * state[:width]).sum(axis=0) + 1e-100
-        node.units[last, HELD] = 1
-        nearest = bounds.argmin()
-        low, high, slope = node.units[:, LOW], node.units[:, HIGH], slopes[width:, nearest]
-        lifts = np.where(node.unstable, -low * high / np.maximum(high - low, 1e-300), 0)
-        gains = lifts * np.maximum(slope, -0.1 * slope)
-        if bounds[nearest] < PROGRESS * before and lifts.any():
-            worst = np.argsort(-(lifts * np.abs(slope)), kind="stable")[: min(MOST_TIGHTENED, np.count_nonzero(lifts))]
-            node.tighten(worst, SWEEP_STEPS, meter)
-            pending.append((node if node.empty else node.folded(), bounds[nearest]))
-        elif children := _split(node, gains, slopes[:width, nearest], state[:width, nearest]):
-            pending += [(child, np.inf) for child in children]
-        else:
-            return False
-    return True
-
-
-def _split(node: Relaxation, gains: np.ndarray, slopes: np.ndarray, edit: np.ndarray) -> list[Relaxation]:
-    """Two halves, divided at the unit or the move whose relaxation gives away most; none if nothing is relaxed."""
-    grains, groups = node.moves[:, GRAIN], node.moves[:, GROUP].astype(int)
-    ticks = np.divide(edit, grains, out=np.zeros(len(edit)), where=grains > 0)
-    crowding = np.where(groups >= 0, np.bincount(groups + 1, ticks)[groups + 1] - ticks, 0)  # other levels, also taken
-    fraction = np.maximum(np.abs(ticks - np.rint(ticks)), np.minimum(ticks, crowding))
-    savings = (
-        np.abs(slopes) * grains * fraction * (fraction > 1e-3) * (node.moves[:, HIGH] - node.moves[:, LOW] > grains / 2)
-    )
-    if max(gains.max(), savings.max()) <= 0:
-        return []
-    below, above = (replace(node, units=node.units.copy(), moves=node.moves.copy()) for _ in range(2))
-    if gains.max() >= savings.max():
-        unit = gains.argmax()
-        below.units[unit, [HIGH, HELD]] = above.units[unit, [LOW, HELD]] = 0, 1
-        return [below, above]
-    move = savings.argmax()
-    tick = 0 if groups[move] >= 0 else np.floor(ticks[move])
-    if groups[move] >= 0:
-        above.moves[(groups == groups[move]) & (np.arange(len(groups)) != move), HIGH] = 0
-    below.moves[move, HIGH], above.moves[move, LOW] = (tick + 1e-6) * grains[move], (tick + 1 - 1e-6) * grains[move]
-    return [child for child in (below, above) if (child.moves[:, LOW] <= child.moves[:, HIGH]).all()]
+    return relaxation, form, np.hstack([noise, np.diag(own)])

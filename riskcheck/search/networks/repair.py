@@ -1,5 +1,7 @@
 """Telling when a network's gradients cannot be trusted to lead to its flips."""
 
+from collections.abc import Collection
+
 import numpy as np
 import torch
 
@@ -11,17 +13,18 @@ SLICES = 8  # of each trial move
 WORST_MISS = 0.25  # the share of a feature's effect that its gradient may fail to explain
 
 
-def misleading_features(problem: Problem, network: torch.nn.Module) -> list[str]:
+def misleading_features(problem: Problem, network: torch.nn.Module, trusted: Collection[int]) -> list[str]:
     """The ordered features whose gradient, summed along legal moves, does not give the model's own change.
 
     Rounding, binning, a table lookup or a saturated output inside the model all show up this way.
+    The `trusted` features are not tried.
     """
     problem = problem[np.linspace(0, len(problem) - 1, min(ROWS, len(problem))).astype(int)]
     land, space, victim, random = Landscape(problem, network), problem.space, problem.victim, problem.random()
     owners = np.repeat(np.arange(len(problem)), 4)
     old, wanted = problem.rows[owners], problem.wanted[owners]
     before, found = victim.scores(old), []
-    for j in np.flatnonzero(land.ordered):
+    for j in np.setdiff1d(np.flatnonzero(land.ordered), list(trusted)):
         feature, aimed = space.features[j], old.copy()
         size = np.maximum(feature.scale * np.tile([0.02, 0.1, 0.3, 1], len(problem)), least_step(feature))
         aimed[:, j] = feature.snap(old[:, j], old[:, j] + size * random.choice([-1, 1], len(old)))

@@ -12,7 +12,7 @@ from riskcheck.search.compiled import compiled, entry_point
 # The columns of `units`. A unit that is HELD is kept to its limits by a price; SPREAD scales the steps.
 OFFSET, NOISE, LOW, HIGH, SPREAD, HELD = range(6)
 # The columns of `moves`, after LOW and HIGH. A move is a multiple of its GRAIN; only COSTLY ones count in the norm.
-GRAIN, COSTLY, GROUP = 0, 1, 4
+GRAIN, COSTLY = 0, 1
 
 RATE = 0.3
 MOMENTUM = 0.5
@@ -74,7 +74,9 @@ def maximise(
                     bounds[t] += total * offset + abs(total) * noise + lift * max(slope, 0.0) - limit
         np.dot(first, weights, slopes[:width])
         for t in range(size):
-            best[t] = min(best[t], bounds[t] + _support(slopes, state, t, moves, radius, norm, kept))
+            bound = bounds[t] + _support(slopes, state, t, moves, radius, norm, kept)
+            if -np.inf < bound < best[t]:  # an overflow proves nothing
+                best[t] = bound
         if step == 0:
             scales[:] = 1e-300
             for j in range(width):
