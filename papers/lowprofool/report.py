@@ -47,7 +47,7 @@ def report(metrics: Mapping[str, Mapping[str, float | None]]) -> str:
                 for source, frame in ("measured", ours), ("published", paper):
                     ratio = frame.loc[(data, attack), above] / frame.loc[(data, baseline), below]
                     if pd.notna(ratio):
-                        bar = "#" * round(min(20 * ratio, 60))
+                        bar = "#" * round(min(10 * ratio, 60))
                         lines.append(f"{data:<11}{attack:<11}{label:<13}{source:<10}{ratio:5.2f} {bar}")
         return "\n".join(lines)
 

@@ -7,6 +7,10 @@ from riskcheck.attacks.norms import TINY, length, shrink, steepness
 from riskcheck.attacks.terrain import Terrain
 
 PROBING_STEPS = 10
+PROGRESS = 0.01  # a step that closes less than this share of the remaining lead has stalled
+HASTE, MOST_HASTE = 1.3, 1e6
+DEEP = 0.3  # a lead, in log-odds, that is well past the boundary
+RETREAT = 0.85
 
 
 class Descent:
@@ -14,16 +18,23 @@ class Descent:
 
     Rows differ by orders of magnitude in their distance to the boundary and in its slope. A short DeepFool run
     measures both, so that an attack can state its parameters in each row's own units.
+
+    Two safeguards deal with a network's bumps. A row that stalls before it has crossed takes ever longer steps,
+    which carry it over a local maximum. A row that lands deep past the boundary is drawn back toward the start.
     """
 
     def __init__(self, terrain: Terrain, clearance: float = 0.0) -> None:
         self.terrain, self.clearance, self.norm = terrain, clearance, terrain.problem.space.norm
         self.offsets = terrain.start
         self.best, self.least = self.offsets.copy(), np.full(len(terrain), np.inf)
+        self.highest, self.haste = np.full(len(terrain), -np.inf), np.ones(len(terrain))
+        self.overshot = np.zeros(len(terrain), bool)
         probe, gradient = cross(terrain, 0.02, PROBING_STEPS, clearance)
         self.steepness = steepness(gradient, self.norm)
-        # This multiple of the gradient would cover the whole distance.
-        self.unit_rate = length(probe - self.offsets, self.norm) * self.steepness / (length(gradient, 2) ** 2 + TINY)
+        # A probe that circles a local maximum may end where it began, so the lead to be made up sets a floor.
+        shortfall = clearance - terrain.slope(self.offsets)[0]
+        climb = np.maximum(length(probe - self.offsets, self.norm) * self.steepness, shortfall / 10)
+        self.unit_rate = climb / (length(gradient, 2) ** 2 + TINY)  # times the gradient, it covers the whole way
 
     @property
     def result(self) -> np.ndarray:
@@ -36,8 +47,16 @@ class Descent:
         cost = length(self.offsets, self.norm)
         better = (lead > self.clearance) & (cost < self.least)
         self.best[better], self.least[better] = self.offsets[better], cost[better]
-        return lead - self.clearance, gradient
+        lead = lead - self.clearance
+        stalled = lead < (1 - PROGRESS) * self.highest
+        hastened = np.minimum(self.haste * np.where(stalled, HASTE, 1), MOST_HASTE)
+        self.haste = np.where(np.isinf(self.least), hastened, 1)
+        self.highest = np.maximum(self.highest, lead)
+        self.overshot = lead > DEEP
+        return lead, gradient
 
     def move(self, gradient: np.ndarray, rate: np.ndarray, pull: np.ndarray) -> None:
         """Up the lead's gradient at `rate`, and down the norm's by `pull`."""
-        self.offsets = self.terrain.clip(shrink(self.offsets + rate[:, None] * gradient, pull, self.norm))
+        moved = shrink(self.offsets + (rate * self.haste)[:, None] * gradient, pull, self.norm)
+        moved[self.overshot] *= RETREAT
+        self.offsets = self.terrain.clip(moved)

@@ -187,6 +187,21 @@ def test_a_flip_through_a_category_or_a_derived_feature_alone_is_found(attack):
         assert found(attack, alone).found.all()
 
 
+class Bump(torch.nn.Module):
+    """Rises to -1 at 0.1, dips, and crosses zero at 0.6."""
+
+    def forward(self, rows):
+        merit = torch.maximum(-1 - 10 * (rows - 0.1).abs(), 10 * (rows - 0.6))
+        return torch.cat([torch.zeros_like(merit), merit], dim=1)
+
+
+@pytest.mark.parametrize("attack", [lowprofool, cw])
+def test_a_local_maximum_does_not_hold_the_descent(attack):
+    features = {"x": {"type": "number", "step": 0, "min": 0, "max": 1, "scale": 1}}
+    problem = posed(Bump(), pd.DataFrame({"x": [0.0]}), features=features)
+    assert 0.6 < found(attack, problem).perceptibility.item() < 0.7
+
+
 @pytest.mark.parametrize("attack", ATTACKS)
 def test_a_flat_model_leaves_the_rows_alone(attack):
     problem = open_field(binary(0 * SLOPES, -1.0))
