@@ -8,14 +8,14 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from riskcheck.errors import InputError
-from riskcheck.models.base import Model, Opaque
+from riskcheck.models.base import Model, Opaque, brief
 from riskcheck.models.decision import as_logits
 from riskcheck.models.libraries.head import Head, classes_of, logistic, logistic_link, qualified
 from riskcheck.models.libraries.lightgbm import LightGBM
 from riskcheck.models.libraries.sklearn import Linear, head_of
 from riskcheck.models.libraries.wrappers import Parts
 from riskcheck.models.libraries.xgboost import XGBoost
-from riskcheck.models.outputs import label_indices
+from riskcheck.models.outputs import as_scores, label_indices
 from riskcheck.models.reading import parity
 from riskcheck.models.reading.steps import chained, passed
 from riskcheck.models.reading.tracing import trace, traced
@@ -46,7 +46,8 @@ class Estimator(Model):
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
         if self.raw_scores:
             return logistic(np.asarray(self._call("decision_function", rows, space), float).reshape(len(rows), -1))
-        return np.asarray(self._call("predict_proba", rows, space), float)
+        scores = self._call("predict_proba", rows, space)
+        return as_scores(scores, "probabilities") if type(self.head) is Head else np.asarray(scores, float)
 
     def decide(self, rows: np.ndarray, space: Space, scores: np.ndarray) -> np.ndarray:
         decided = self.decision.predict(scores)
@@ -58,16 +59,12 @@ class Estimator(Model):
         return decided
 
     def structure(self, space: Space, known: np.ndarray) -> Ensemble | Additive:
-        self.head.require_readable()
-        self.parts.require_one_calibration()
-        categories = self.head.categories(self.raw, space)
-        numbers = [j for j, feature in enumerate(space.features) if feature.name in categories and not feature.levels]
-        wiring = Wiring.of(lambda rows: self._given(rows, space), space, known).enumerate(numbers, "a category")
-        structure = self.head.structure(passed(chained([*self.parts.steps, *self.head.steps]), wiring))
-        link = logistic_link(len(structure.base), structure.link.error) if self.raw_scores else structure.link
-        structure = replace(structure, link=self.parts.calibrated(link, self.head.dtype))
-        parity.check(structure, lambda rows: self.scores(rows, space), space, known)
-        return structure
+        try:
+            return self._read(space, known)
+        except (Opaque, InputError):
+            raise
+        except Exception as error:  # such as a version of its library that stores things another way
+            raise Opaque(f"reading it failed ({brief(error)})") from error
 
     def network(self, space: Space, known: np.ndarray) -> "torch.nn.Module":
         if qualified(self.parts.last) == "sklearn.MLPClassifier" and not self.parts.calibrations:
@@ -80,6 +77,18 @@ class Estimator(Model):
             return additive.as_network(structure, space, known)
         raise Opaque("it gives no gradients")
 
+    def _read(self, space: Space, known: np.ndarray) -> Ensemble | Additive:
+        self.head.require_readable()
+        self.parts.require_one_calibration()
+        categories = self.head.categories(self.raw, space)
+        numbers = [j for j, feature in enumerate(space.features) if feature.name in categories and not feature.levels]
+        wiring = Wiring.of(lambda rows: self._given(rows, space), space, known).enumerate(numbers, "a category")
+        structure = self.head.structure(passed(chained([*self.parts.steps, *self.head.steps]), wiring))
+        link = logistic_link(len(structure.base), structure.link.error) if self.raw_scores else structure.link
+        structure = replace(structure, link=self.parts.calibrated(link, self.head.dtype))
+        parity.check(structure, lambda rows: self.scores(rows, space), space, known)
+        return structure
+
     def _call(self, method: str, rows: np.ndarray, space: Space) -> Any:
         given, front = self._given(rows, space), self.parts.front
         return getattr(self.native, method)(given if front is None else front.transform(given))
@@ -91,7 +100,10 @@ class Estimator(Model):
         for name, levels in categories.items():
             codes = np.nan_to_num(positions(frame[name], levels), nan=-1).astype(int)
             frame[name] = pd.Categorical.from_codes(codes, levels)
-        return frame if self.named or categories else frame.to_numpy()
+        if self.named or categories:
+            return frame
+        array = frame.to_numpy()
+        return array.astype(float) if array.dtype.kind in "biu" else array  # LightGBM narrows integers to float32
 
 
 def from_estimator(native: Any, parts: Parts, spec: ModelSpec, columns: list[str], signature: Signature) -> Estimator:

@@ -104,4 +104,6 @@ def checked_scores(model: Model, rows: np.ndarray, space: Space, classes: int | 
         raise AuditError(f"expected a score for each class of {len(rows):,} rows; the model gave shape {scores.shape}")
     if not np.isfinite(scores).all():
         raise AuditError(f"the model returned NaN or infinity for {(~np.isfinite(scores)).any(axis=1).sum():,} rows")
+    if scores.min() < 0:
+        raise AuditError(f"expected probabilities; the model returned {scores.min():.4g}")
     return scores

@@ -37,6 +37,9 @@ class Parts:
         if name in PIPELINES:
             self.steps += [each for _, step in outer.steps[:-1] for each in in_order(step)]
             return outer.steps[-1][1]
+        if name == "optbinning.Scorecard":
+            self.steps.append(outer.binning_process_)
+            return outer.estimator_
         if name in SEARCHES:
             return outer.best_estimator_
         if name in THRESHOLDS and not (self.threshold or self.calibrations):
@@ -89,7 +92,7 @@ class Parts:
 
 def _calibrate(fold: Any, link: Link, dtype: type, sums: np.ndarray) -> np.ndarray:
     raw = hasattr(fold.estimator, "decision_function")
-    response = (sums if raw else link.probabilities(sums)[..., 1:]).reshape(-1, 1).astype(dtype)
+    response: np.ndarray = (sums if raw else link.probabilities(sums)[..., 1:]).reshape(-1, 1).astype(dtype)
     if fold.method == "temperature":
         second = fold.calibrators[0].predict(response if raw else both_classes(response))[:, 1]
     else:

@@ -33,6 +33,8 @@ class XGBoost(Head):
         self.missing = np.nan if missing is None else float(missing)
         learner = json.loads(self.booster.save_config())["learner"]
         self.objective, self.method = learner["objective"]["name"], learner["gradient_booster"]["name"]
+        if int(learner["learner_model_param"].get("num_target", 1)) > 1:
+            raise InputError("expected a model that gives each row one class; this one has several targets")
         best = self.booster.attr("best_iteration")
         self.rounds = self.booster.num_boosted_rounds() if best is None else int(best) + 1
         categorical = "c" in (self.booster.feature_types or ())
@@ -57,7 +59,7 @@ class XGBoost(Head):
         nameless = {name for name, kind in zip(raw, self.booster.feature_types or (), strict=False) if kind == "c"}
         for feature in space.features if space else ():
             if feature.name in found:
-                if unseen := [level for level in feature.levels if level not in found[feature.name]]:
+                if unseen := sorted(set(feature.levels).difference(found[feature.name]), key=str):
                     known = f"the model was trained on {listed(found[feature.name])}, and refuses any other"
                     raise InputError(f"`{feature.name}`: unknown category `{unseen[0]}`; {known}")
             elif feature.name in nameless:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from riskcheck.models.base import Opaque, brief
+from riskcheck.models.base import Opaque
 from riskcheck.models.reading.pieces import UNBOUNDED, Pieces, spans
 from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.space import Feature, Space
@@ -30,11 +30,7 @@ def check(
             moved = random.random(size) < 0.5
             probes[moved, index] = np.resize(random.permutation(values), moved.sum())
     rows = np.concatenate([rows, probes])
-    try:
-        native = scores(rows)
-    except ValueError as error:
-        raise Opaque(f"it fails on legal values ({brief(error)})") from error
-    link, sums = structure.link, structure.sums(rows)
+    link, sums, native = structure.link, structure.sums(rows), scores(rows)
     # Each probability is at its extremes when its own sum errs one way and all the others the opposite way.
     signs = 2 * np.eye(sums.shape[1]) - 1
     extremes = np.stack([link.probabilities(sums + link.error * sign) for sign in (*signs, *-signs)])

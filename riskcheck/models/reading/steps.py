@@ -139,6 +139,21 @@ def _binned(step: Any, wiring: Wiring) -> Wiring:
     return wiring.cut({column: np.nextafter(own, -np.inf) for column, own in enumerate(edges)})
 
 
+def _optimally_binned(step: Any, wiring: Wiring) -> Wiring:
+    cuts, worded = {}, []
+    for column, name in enumerate(getattr(wiring.feed(wiring.known[:1]), "columns", step.variable_names)):
+        if name not in step.variable_names:
+            continue
+        binning = step.get_binned_variable(name)
+        if qualified(binning) != "optbinning.OptimalBinning" or binning.dtype != "numerical":
+            worded.append(column)
+            continue
+        codes = binning.special_codes
+        special = np.hstack([[], *(codes.values() if isinstance(codes, dict) else () if codes is None else codes)])
+        cuts[column] = np.append(np.nextafter(np.append(binning.splits, special), -np.inf), special)
+    return wiring.enumerate(wiring.moving(worded), "its step BinningProcess").cut(cuts)
+
+
 def _binarized(step: Any, wiring: Wiring) -> Wiring:
     cuts = np.array([step.threshold, np.float32(step.threshold)], float)
     return wiring.cut(dict.fromkeys(range(len(wiring.resting)), cuts))
@@ -160,6 +175,7 @@ KNOWN: dict[str, Callable[[Any, Wiring], Wiring]] = {
     **dict.fromkeys((*ENCODERS, "sklearn.SplineTransformer"), _arbitrary),
     **{f"category_encoders.{name}Encoder": _arbitrary for name in ("WOE", "Target", "Ordinal", "OneHot")},
     "sklearn.KBinsDiscretizer": _binned,
+    "optbinning.BinningProcess": _optimally_binned,
     "sklearn.Binarizer": _binarized,
     "sklearn.FunctionTransformer": _function,
 }

@@ -27,7 +27,8 @@ def trace(
 
 def traced(preprocess: Any, raw: Sequence[str | None]) -> tuple[list[str | None], dict[str, list[Any]]]:
     """The raw column behind each output, or None if it was changed; and the levels of those that are encoded."""
-    raw, levels, fillers = list(raw), {}, []
+    levels: dict[str, list[Any]] = {}
+    raw, fillers = list(raw), []
     for step in in_order(preprocess):
         if qualified(step) in BRANCHING:
             parts = [traced(branch, _picked(step, raw, columns)) for branch, columns in branches(step)]

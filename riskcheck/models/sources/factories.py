@@ -42,8 +42,8 @@ def importable(folder: Path) -> Iterator[None]:
         yield
     finally:
         sys.path.remove(str(folder))
-        for name in set(sys.modules) - before:
-            top = name.partition(".")[0]
-            file = Path(getattr(sys.modules[name], "__file__", None) or "")
-            if top not in before and (file == folder / f"{top}.py" or file.is_relative_to(folder / top)):
-                del sys.modules[name]
+        for top in {name for name in set(sys.modules) - before if "." not in name}:
+            file = getattr(sys.modules[top], "__dict__", {}).get("__file__")
+            if file in (str(folder / f"{top}.py"), str(folder / top / "__init__.py")):
+                for name in [name for name in sys.modules if name.partition(".")[0] == top]:
+                    del sys.modules[name]

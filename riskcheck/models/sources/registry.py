@@ -35,8 +35,7 @@ def download(uri: str, tracking_uri: str | None) -> tuple[Path, Origin]:
         location = _location(uri, version, tracking_uri)
         path = mlflow.artifacts.download_artifacts(location, dst_path=folder, tracking_uri=tracking_uri)
     except Exception as error:
-        missing = isinstance(error, MlflowException) and error.error_code in NOT_THERE
-        absent = missing or isinstance(error, FileNotFoundError) or "please ensure that the path" in str(error)
+        absent = isinstance(error, MlflowException) and error.error_code in NOT_THERE
         message = f"cannot fetch `{without_credentials(uri)}`: {brief(error)}"
         raise (InputError if absent else AuditError)(message) from None
     return Path(path), Origin(without_credentials(uri), version=version)
@@ -69,10 +68,17 @@ def _registered(uri: str, tracking_uri: str | None) -> tuple[str, str] | None:
 
 def _location(uri: str, version: tuple[str, str] | None, tracking_uri: str | None) -> str:
     """Where the files lie. MLflow would look a `models:` URI up in its global store, whichever it is given."""
+    if not uri.startswith(("models:/", "runs:/")):
+        return uri
+    client = mlflow.MlflowClient(tracking_uri, tracking_uri)
     if version:
-        uri = mlflow.MlflowClient(tracking_uri, tracking_uri).get_model_version_download_uri(*version)
+        uri = client.get_model_version_download_uri(*version)
     if logged := re.fullmatch(r"models:/+(m-\w+)/?", uri):
-        return mlflow.MlflowClient(tracking_uri, tracking_uri).get_logged_model(logged[1]).artifact_location
+        return client.get_logged_model(logged[1]).artifact_location
+    if run := re.fullmatch(r"runs:/+(?P<id>\w+)/(?P<name>[^/']+)/?", uri):
+        experiment = client.get_run(run["id"]).info.experiment_id
+        found = client.search_logged_models([experiment], f"name = '{run['name']}' AND source_run_id = '{run['id']}'")
+        return found[0].artifact_location if found else uri
     return uri
 
 
