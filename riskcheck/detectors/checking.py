@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -34,18 +35,23 @@ class Detection:
 
     def summary(self) -> list[dict[str, Any]]:
         """Each detector in plain data. `rules` and `rankings` are drawn from row values."""
-        blank: dict[str, Any] = {"settings": {}, "thresholds": {}, "trained_on": [], "rows": {}, "rules": [], "rankings": []}
+        blank: dict[str, Any] = {
+            "settings": {},
+            "thresholds": {},
+            "trained_on": [],
+            "rows": {},
+            "rules": [],
+            "rankings": [],
+        }
         return [{"name": name, **blank, **description} for name, description in self.descriptions.items()]
 
-    def log_models(self, client: Any, run_id: str, experiment_id: str) -> dict[str, str]:
-        """Logs each fitted detector as an MLflow model, and returns their URIs."""
-        from riskcheck.detectors.serving import log_model
+    def save_models(self, folder: Path) -> None:
+        """Writes each fitted detector as an MLflow model, `folder/NAME`. A plain function cannot be stored."""
+        from riskcheck.detectors.serving import save_model
 
-        return {
-            name: log_model(client, run_id, experiment_id, name, fitted, self.classes)
-            for name, fitted in self.fitted.items()
-            if all(isinstance(guard.score, Scorer) for guard in fitted.guards.values())
-        }
+        for name, fitted in self.fitted.items():
+            if all(isinstance(guard.score, Scorer) for guard in fitted.guards.values()):
+                save_model(folder / name, fitted, self.classes)
 
 
 def check_detectors(

@@ -1,10 +1,11 @@
 """The detectors' inner loops."""
 
 import numpy as np
-from numba import njit
+
+from riskcheck.search.compiled import entry_point
 
 
-@njit(cache=True, nogil=True)
+@entry_point
 def mean_leaf(
     rows: np.ndarray, roots: np.ndarray, children: np.ndarray, columns: np.ndarray, cuts: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
@@ -18,7 +19,7 @@ def mean_leaf(
     return totals / len(roots)
 
 
-@njit(cache=True, nogil=True)
+@entry_point
 def solve_sphere(kernel: np.ndarray, lows: np.ndarray, highs: np.ndarray, tolerance: float) -> np.ndarray:
     """Minimises βᵀKβ subject to Σβ = 1 and lows ≤ β ≤ highs, by pair updates, for a kernel whose diagonal is 1.
 

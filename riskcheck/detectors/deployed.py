@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from riskcheck.errors import AuditError, InputError, listed
+from riskcheck.models.sources.factories import call_factory
 from riskcheck.preparation import Setup
 
 TRIAL_ROWS = 64
@@ -43,8 +44,6 @@ class Deployed:
 
 def from_factory(uri: str, setup: Setup) -> Deployed:
     """The factory returns a function, or an object with `predict`, from the model's raw inputs to flags."""
-    from riskcheck.models.loading import call_factory
-
     made, inputs = call_factory(uri, setup.suite.folder), setup.candidate.victim.model.inputs
     if not callable(flags := getattr(made, "predict", made)):
         raise InputError(f"expected a function, or an object with `predict`; found {type(made).__name__}")

@@ -10,6 +10,7 @@ from riskcheck.detectors.fitting import Fitted
 from riskcheck.judge import Edits, judge
 from riskcheck.measures import Measure
 from riskcheck.models.decision import as_logits
+from riskcheck.search.blackbox import model_lead, search_oracle
 
 MOST_SEARCHED = 300  # rows, at an effort of 1
 
@@ -31,8 +32,6 @@ def undetected_flips(
     kept = np.cumsum(caught) <= max(MOST_SEARCHED * problem.effort, 30)
     late, doubts = np.zeros(len(problem), bool), tuple[str, ...]()
     if (searched := caught & kept).any():
-        from riskcheck.search.blackbox.search import search_oracle
-
         part, starts = problem[searched], np.stack([each.rows[searched] for each in known], axis=1)
         proposal = search_oracle(part, _Lead(detector, part), starts, graded=not problem.victim.model.labels_only)
         undetected[searched] = _passes(detector, part, judge(part, proposal.rows))
@@ -43,7 +42,7 @@ def undetected_flips(
         proved = None if flips.proved is None else flips.proved[at][kept]
         late |= False if flips.late is None else flips.late[at]
         doubts += flips.doubts
-    values, late = undetected[kept].astype(float), (late & undetected)[kept]
+    values, late = undetected[kept].astype(float), late[kept]
     return Measure(problem.positions[kept], values, flattered="low", proved=proved, late=late, doubts=doubts)
 
 
@@ -58,8 +57,6 @@ class _Lead:
     """Positive where an edit both flips and passes; otherwise less by how far it falls short of each."""
 
     def __init__(self, detector: Fitted | Deployed, problem: Problem) -> None:
-        from riskcheck.search.blackbox.ledger import model_lead
-
         self.detector, self.problem, self.model_lead = detector, problem, model_lead(problem)
 
     def __call__(self, edits: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ class Evidence:
         for name, each in edits.items():
             rows, scores = each.rows[each.found], each.scores[each.found]
             self.edits[name] = Labelled(rows, victim.predict(rows, scores), problem.positions[each.found])
-        self.trained_on = getattr(spec, "train_on", None) or list(edits)
+        self.trained_on = spec.train_on or list(edits)
         landed = np.unique(np.concatenate([each.classes for each in self.edits.values()]))
         # The predicted classes to guard: those in which edits land or, if there is no edit, could land.
         self.classes: list[int] = (landed if len(landed) else np.flatnonzero(problem.wanted.any(axis=0))).tolist()

@@ -25,7 +25,7 @@ def plan_detectors(setup: Setup) -> Plan:
     if suite.detectors is None:
         return Plan(detectors)
     attacks = ["minimal", *suite.attacks]
-    for index, name in enumerate(getattr(suite.detectors, "train_on", None) or ()):
+    for index, name in enumerate(suite.detectors.train_on or ()):
         if name not in attacks:
             problem = f"`{name}` is not among the suite's attacks. {suggestion(name, attacks)}"
             raise suite.error("detectors", "train_on", index, message=problem)

@@ -54,7 +54,7 @@ class Served:
         )
 
 
-def save(folder: Path, fitted: Fitted, classes: list[Any]) -> None:
+def _write(folder: Path, fitted: Fitted, classes: list[Any]) -> None:
     columns = fitted.columns
     used, sources = np.unique(columns.sources, return_inverse=True)
     features = [columns.features[index] for index in used]
@@ -99,21 +99,11 @@ def _load_pyfunc(path: str) -> Served:
     return Served(columns, guards, stored["classes"])
 
 
-def log_model(client: Any, run_id: str, experiment_id: str, name: str, fitted: Fitted, classes: list[Any]) -> str:
+def save_model(folder: Path, fitted: Fitted, classes: list[Any]) -> None:
     import mlflow.pyfunc
-    from mlflow.entities import LoggedModelOutput
 
-    settings = {key: str(value) for key, value in fitted.settings.items()}
-    logged = client.create_logged_model(
-        experiment_id, f"detector-{name}", run_id, params=settings, model_type="detector"
-    )
     with TemporaryDirectory() as temporary:
-        data, model = Path(temporary, "detector"), Path(temporary, "model")
-        data.mkdir()
-        save(data, fitted, classes)
+        (data := Path(temporary, "detector")).mkdir()
+        _write(data, fitted, classes)
         requirements = [f"riskcheck>={version('riskcheck')}", f"mlflow=={mlflow.__version__}"]
-        mlflow.pyfunc.save_model(model, loader_module=__name__, data_path=str(data), pip_requirements=requirements)
-        client.log_model_artifacts(logged.model_id, str(model))
-    client.finalize_logged_model(logged.model_id, "READY")
-    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
-    return logged.model_uri
+        mlflow.pyfunc.save_model(folder, loader_module=__name__, data_path=str(data), pip_requirements=requirements)

@@ -14,19 +14,18 @@ MOST_ROWS = 800  # of each kind in one fit, whose kernel matrix is quadratic in 
 MOST_CHECKED = 5_000  # legitimate rows on which false alarms are counted
 ROUNDS = 4
 SYNTHETIC_ROWS = 3_000
+EDITS_OUT, OTHERS_IN = 0.01, 0.05  # the paper's bounds on the share of each kind that a fit may misplace
 
-Width = Annotated[float, Range(0.05, 2, log=True)]
-Slack = Annotated[float, Range(0.01, 0.5, log=True)]
-
-
-def zero_fpr_svdd(examples: Examples, width: Width = 0.5, edits_out: Slack = 0.01, others_in: Slack = 0.05) -> Kernel:
-    """`width` is σ over the root of the number of columns. The other two bound the share of each kind misplaced."""
-    return _shrunk_sphere(examples, width, edits_out, others_in)[0]
+Width = Annotated[float, Range(0.1, 3, log=True)]  # σ over the root of the number of columns
 
 
-def explainable_svdd(examples: Examples, width: Width = 0.5) -> Vote:
+def zero_fpr_svdd(examples: Examples, width: Width = 0.7) -> Kernel:
+    return _shrunk_sphere(examples, width)[0]
+
+
+def explainable_svdd(examples: Examples, width: Width = 0.7) -> Vote:
     """Rules learnt from synthetic rows that `zero_fpr_svdd` has labelled."""
-    sphere, surface = _shrunk_sphere(examples, width, 0.01, 0.05)
+    sphere, surface = _shrunk_sphere(examples, width)
     random = np.random.default_rng(examples.seed)
     kinds = examples.both(MOST_CHECKED)
     known = np.concatenate(kinds)
@@ -46,19 +45,14 @@ def explainable_svdd(examples: Examples, width: Width = 0.5) -> Vote:
 
 
 def fit_sphere(
-    targets: np.ndarray,
-    negatives: np.ndarray,
-    sigma: float,
-    edits_out: float,
-    others_in: float,
-    tolerance: float = 1e-3,
+    targets: np.ndarray, negatives: np.ndarray, sigma: float, tolerance: float = 1e-3
 ) -> tuple[Kernel, float]:
     """The sphere's score, which falls as the distance from its centre grows, and that score at its surface."""
     from riskcheck.detectors.compiled import solve_sphere
 
     rows, sizes = np.concatenate([targets, negatives]), [len(targets), len(negatives)]
-    lows = np.repeat([0, -1 / (others_in * len(negatives))], sizes)
-    highs = np.repeat([1 / (edits_out * len(targets)), 0], sizes)
+    lows = np.repeat([0, -1 / (OTHERS_IN * len(negatives))], sizes)
+    highs = np.repeat([1 / (EDITS_OUT * len(targets)), 0], sizes)
     kernel = gaussian(rows, rows, sigma)
     beta = solve_sphere(kernel, lows, highs, tolerance * kernel[: len(targets), : len(targets)].mean())
     scores, support = kernel @ beta, beta != 0
@@ -67,14 +61,14 @@ def fit_sphere(
     return Kernel(rows[support], beta[support], sigma), float(surface)
 
 
-def _shrunk_sphere(examples: Examples, width: float, edits_out: float, others_in: float) -> tuple[Kernel, float]:
+def _shrunk_sphere(examples: Examples, width: float) -> tuple[Kernel, float]:
     """Refits on the deepest edits alone while too many legitimate rows lie inside, and keeps the best round."""
     legitimate, edits = examples.both(MOST_CHECKED)
     sigma, rate = width * edits.shape[1] ** 0.5, examples.false_positive_rate
     targets, negatives = edits[:MOST_ROWS], legitimate[:MOST_ROWS]
     rounds = []
     for _ in range(ROUNDS):
-        sphere, surface = fit_sphere(targets, negatives, sigma, edits_out, others_in)
+        sphere, surface = fit_sphere(targets, negatives, sigma)
         usual = sphere(legitimate)
         caught = np.mean(sphere(edits) > np.quantile(usual, 1 - rate))
         rounds.append((caught, sphere, surface))

@@ -1,0 +1,1 @@
+"""The adversarial detectors of Vaccari, Carlevaro, Narteni, Cambiaso and Mongelli (IEEE Access 10, 2022)."""
