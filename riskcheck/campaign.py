@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from riskcheck.attacks import Problem, Proposal
-from riskcheck.execution import Executor
+from riskcheck.execution import ROWS_A_SHARD, Executor
 from riskcheck.judge import Edits, judge
 from riskcheck.plugins import Plugin
 from riskcheck.progress import Progress
@@ -77,7 +77,7 @@ def run_campaign(
     for name, attack in attacks.items():
         settings, trials = _tuned(attack, tuning, least, progress, f"{prefix}{name}.tuning")
         before = problem.victim.queries
-        with progress.stage(prefix + name, len(problem)) as advance:
+        with progress.stage(prefix + name, len(problem) if len(problem) > ROWS_A_SHARD else None) as advance:
             proposal = execute(partial(attack.plugin.function, **settings), problem, advance)
         queries = problem.victim.queries - before
         with progress.stage("judge"):

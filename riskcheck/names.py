@@ -11,7 +11,7 @@ UNKNOWN = -1
 
 def spelling(value: Any) -> str:
     """One text for `1`, `1.0`, `"1"` and `True`, and for a word with or without padding."""
-    text = str(value).strip()
+    text = " ".join(str(value).split())
     try:
         return repr(float({"true": "1", "false": "0"}.get(text.lower(), text)))
     except ValueError:

@@ -14,7 +14,7 @@ from riskcheck.attacks import Problem
 from riskcheck.data.reading import UNNAMED, read_table
 from riskcheck.data.selection import rows_where, sample_by_class
 from riskcheck.data.tables import Table
-from riskcheck.errors import AuditError, listed, suggestion
+from riskcheck.errors import AuditError, suggestion
 from riskcheck.models import Decision, Model, Victim, load_model
 from riskcheck.models.victim import checked_scores
 from riskcheck.names import UNKNOWN, position
@@ -158,9 +158,6 @@ def _victim(
     classes = spec.classes or model.classes or list(range(count))
     if len(classes) != count:
         raise suite.error(key, "classes", message=f"the model scores {count} classes; found {len(classes)} names")
-    own = [position(name, model.classes or ()) for name in classes]
-    if UNKNOWN not in own and own != sorted(own):
-        raise suite.error(key, "classes", message=f"the model's own order is {listed(model.classes or ())}")
     cutoff = None
     for name, cut in (spec.threshold or {}).items():
         if model.labels_only:

@@ -1,9 +1,11 @@
 """Reading a table as people save it."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+from pyarrow import ArrowInvalid, csv
 
 from riskcheck.data.cells import typed
 from riskcheck.data.tables import Table
@@ -12,6 +14,7 @@ from riskcheck.suite import ReadOptions
 
 UNNAMED = "Unnamed: "  # a column without a header, such as a saved index, as pandas names it
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_ADVICE = "If the file is sound, set `separator`, `skip` or `encoding` under `data.read`."
 _TEXT = pd.StringDtype("pyarrow", na_value=float("nan"))
 
 
@@ -55,35 +58,46 @@ def _sheet(path: Path, options: ReadOptions) -> pd.DataFrame:
 
 
 def _delimited(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, str]:
+    separator, skip, width = _layout(path, options)
+    names, ragged = [str(index) for index in range(width)], []
+
+    def unless_blank(row: csv.InvalidRow) -> str:
+        if row.text.strip(f" \t{separator}"):
+            ragged.append(f"line {row.number} has {row.actual_columns} fields where the others have {width}")
+        return "error" if ragged else "skip"
+
+    try:
+        cells = csv.read_csv(
+            path,
+            csv.ReadOptions(use_threads=False, skip_rows=skip, column_names=names, encoding=options.encoding or "utf8"),
+            csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=unless_blank),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, "large_string")),
+        )
+    except ArrowInvalid as error:
+        raise InputError(f"{ragged[0] if ragged else str(error).splitlines()[0]}. {_ADVICE}") from None
+    return cells.to_pandas(types_mapper=lambda _: _TEXT), separator
+
+
+def _layout(path: Path, options: ReadOptions) -> tuple[str, int, int]:
+    """The separator, the lines above the table and the number of columns, as DuckDB's sniffer finds them."""
     import duckdb
 
     stated = {"delim": options.separator, "skip": options.skip, "encoding": options.encoding}
-    settings = {"header": False, "all_varchar": True, "comment": "", "quote": '"', "escape": '"'}
+    settings = {"header": False, "all_varchar": True, "comment": "", "quote": '"', "escape": '"', "strict_mode": False}
     settings |= {key: value for key, value in stated.items() if value is not None}
+    query = (
+        f"select Delimiter, SkipRows, len(Columns) from sniff_csv(?, {' = ?, '.join(settings)} = ?, ignore_errors = ?)"
+    )
     # DuckDB reads a path as a pattern, and would fetch extensions from the network.
     file = "".join(f"[{character}]" if character in "*?[" else character for character in str(path.absolute()))
+    layouts = []
     with duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}) as engine:
-
-        def run(query: str, **more: object) -> duckdb.DuckDBPyRelation:
-            given = settings | more
-            return engine.sql(query.format(", ".join(f"{key} = ?" for key in given)), params=[file, *given.values()])
-
-        try:
-            sniff = "select Delimiter, SkipRows, Columns from sniff_csv(?, {})"
-            [(separator, skip, columns)] = run(sniff).fetchall()
-            if len(columns) == 1:  # a ragged line hides the separator; with it found, the read names that line
-                [(separator, skip, columns)] = run(sniff, ignore_errors=True).fetchall()
-            layout = {column["name"]: "VARCHAR" for column in columns}
-            found = run("from read_csv(?, {})", delim=separator, skip=skip, columns=layout, auto_detect=False)
-            return found.to_arrow_table().to_pandas(types_mapper=lambda _: _TEXT), separator
-        except duckdb.Error as error:
-            # Its message also quotes the line, and a log must not hold row values.
-            causes = ("CSV Error on Line", "Expected Number", "Invalid unicode", "unterminated quote")
-            lines = [line.split("Error: ")[-1] for line in str(error).splitlines() if any(c in line for c in causes)]
-            raise InputError(
-                f"cannot read the table: {'. '.join(lines[:2]) or 'it is not delimited text'}. "
-                "If the file is sound, set `separator`, `skip` or `encoding` under `data.read`."
-            ) from None
+        for lenient in (False, True):  # the strict pass finds titles; the lenient one sees past a ragged line
+            with suppress(duckdb.Error):
+                layouts += engine.execute(query, [file, *settings.values(), lenient]).fetchall()
+    if not layouts:
+        raise InputError(f"expected delimited text, Parquet or a workbook. {_ADVICE}")
+    return max(layouts, key=lambda layout: layout[2])
 
 
 def _below_header(cells: pd.DataFrame) -> pd.DataFrame:

@@ -92,7 +92,7 @@ class ModelSpec(Section):
 
 
 class ReadOptions(Section):
-    separator: str | None = None
+    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     decimal: Literal[".", ","] | None = None
     thousands: Literal[".", ",", " ", "'"] | None = None
     skip: Annotated[int, Field(ge=0)] | None = None

@@ -40,7 +40,9 @@ def table(rows=1000, seed=0):
 
 def model(cut=50):
     rows = table()
-    stump = xgboost.XGBClassifier(n_estimators=1, max_depth=1, learning_rate=1, min_child_weight=0, enable_categorical=True)
+    stump = xgboost.XGBClassifier(
+        n_estimators=1, max_depth=1, learning_rate=1, min_child_weight=0, enable_categorical=True
+    )
     return stump.fit(rows[INPUTS], rows["income"] < cut)
 
 

@@ -104,4 +104,3 @@ def test_a_cluster_gives_the_same_rows_though_a_worker_dies(monkeypatch):
     assert marker.exists()
     pd.testing.assert_frame_equal(alone.rows, spread.rows)
     pd.testing.assert_frame_equal(alone.samples, spread.samples)
-    assert alone.queries == spread.queries

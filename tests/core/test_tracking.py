@@ -47,8 +47,9 @@ def test_a_registry_version_on_a_real_server(serve, monkeypatch, capsys):
         client = MlflowClient(address)
         client.create_registered_model("loans")
         for cut in (25, 50):
-            mlflow.xgboost.save_model(loans.model(cut), f"model{cut}", pip_requirements=[])
             logged = client.create_logged_model("0")
+            meta = mlflow.models.Model(model_id=logged.model_id)
+            mlflow.xgboost.save_model(loans.model(cut), f"model{cut}", mlflow_model=meta, pip_requirements=[])
             client.log_model_artifacts(logged.model_id, f"model{cut}")
             client.create_model_version("loans", f"models:/{logged.model_id}", model_id=logged.model_id)
         client.set_registered_model_alias("loans", "candidate", "2")
