@@ -4,25 +4,26 @@ from dataclasses import replace
 
 from riskcheck.attacks.problem import Problem, Proposal
 from riskcheck.models import Opaque
+from riskcheck.search.blackbox import search_blackbox
+from riskcheck.search.blackbox.checks import unsteady_answers
 
 
 def minimal(problem: Problem) -> Proposal:
-    # Each search is imported only when used: numba and torch are slow to load.
+    # The exact and gradient searches are imported only when used: numba and torch are slow to load.
     try:
         structure = problem.victim.structure()
         from riskcheck.search.exact import search_exactly
 
         return search_exactly(problem, structure)
     except Opaque as reason:
-        return _inexact(problem, reason)
+        proposal = _inexact(problem, reason)
+    return replace(proposal, doubts=proposal.doubts + unsteady_answers(problem, proposal.rows))
 
 
 def _inexact(problem: Problem, reason: Opaque) -> Proposal:
     try:
         network = problem.victim.network()
     except Opaque:
-        from riskcheck.search.blackbox import search_blackbox
-
         proposal = search_blackbox(problem)
         return replace(proposal, method=f"{proposal.method}. No proof is claimed, because {reason}")
     from riskcheck.search.networks import search_network

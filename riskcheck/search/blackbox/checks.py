@@ -1,19 +1,73 @@
-"""What a model's answers say about how far a search of it can be trusted."""
+"""What a model's answers, and the edits put to it, say about how far a search can be trusted."""
 
 import numpy as np
 
+from riskcheck.attacks import Problem
+from riskcheck.errors import listed
 from riskcheck.models import Victim
+from riskcheck.search.blackbox.moves import Moves
+from riskcheck.space import TOLERANCE
+from riskcheck.space.space import changed
 
 SAMPLE = 512
+ROUNDING = 1e-3  # in probability; batches of other sizes may round differently, but not by this much
 
 
 def has_coarse_scores(victim: Victim) -> bool:
     """Whether scores are rounded, saturated or votes, so that most small edits leave them as they were."""
 
     def check() -> bool:
-        rows = victim.reference[:: max(len(victim.reference) // SAMPLE, 1)][:SAMPLE]
+        rows = _spread(victim.reference)
         scores = victim.scores(rows)
         distinct_rows = len(np.unique(np.nan_to_num(rows, nan=np.inf), axis=0))
         return 2 * len(np.unique(scores, axis=0)) <= distinct_rows or np.allclose(scores, scores.round(3), 0, 1e-6)
 
     return victim.once("coarse scores", check)
+
+
+def unsteady_answers(problem: Problem, edits: np.ndarray) -> tuple[str, ...]:
+    """A doubt if the model answers differently when asked again, in other batches.
+
+    The edits are asked too, since noise shows in a label only near the boundary.
+    """
+    victim, own = problem.victim, _spread(problem.rows)
+    rows = np.concatenate([own, _spread(edits)])
+    again = np.concatenate([victim.scores(part) for part in np.split(rows[::-1], [len(rows) // 3])])[::-1]
+    differs = np.abs(victim.scores(rows) - again).max(axis=1) > ROUNDING
+    # Rounding alone may turn the label of the odd edit.
+    if not differs[: len(own)].any() and differs.sum() <= victim.model.labels_only * len(own) // 50:
+        return ()
+    return (
+        f"the model answered differently when asked again about {differs.sum():,} of {len(rows):,} rows, which "
+        "misleads a search. Fix its random seed, and make each answer depend on its own row alone",
+    )
+
+
+class Coverage:
+    """Notices a feature that the constraints never let the search move."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.unmoved = np.full(problem.rows.shape[1], bool(problem.space.constraints))
+
+    def note(self, edits: np.ndarray, old: np.ndarray) -> None:
+        if self.unmoved.any():
+            self.unmoved[changed(old, edits).any(axis=0)] = False
+
+    def doubts(self, found: np.ndarray) -> tuple[str, ...]:
+        problem, space = self.problem, self.problem.space
+        costs = space.perceptibility(problem.rows, found)
+        survivors = problem.rows[(costs == 0) | (costs > problem.budget + TOLERANCE)]
+        if not (self.unmoved.any() and len(survivors)):
+            return ()
+        affordable = (Moves(space, _spread(survivors), problem.random()).least <= problem.budget).any(axis=(0, 1))
+        if not (stuck := [space.names[index] for index in np.flatnonzero(affordable & self.unmoved)]):
+            return ()
+        return (
+            f"the search found no edit of {listed(stuck)} that obeys the constraints. State an equality as a "
+            "`derived` feature, or give `change: never` to a feature that cannot move",
+        )
+
+
+def _spread(rows: np.ndarray) -> np.ndarray:
+    return rows[:: len(rows) // SAMPLE + 1]

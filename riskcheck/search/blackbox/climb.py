@@ -6,6 +6,7 @@ better best, and so a tighter limit for the next anchor.
 
 import numpy as np
 
+from riskcheck.models.victim import CELLS_A_BATCH
 from riskcheck.search.blackbox.knapsack import HOPELESS, pack, top_up
 from riskcheck.search.blackbox.ledger import Ledger
 from riskcheck.search.blackbox.mending import mend
@@ -18,7 +19,8 @@ SHARES, BLURS = np.array([(1, 0), (1, 0.3), (1, 0.6), (1, 1), (0.95, 0), (0.85, 
 MARGIN = 0.05  # an anchor is cheaper than the best flip by up to this share
 PATIENCE = 3  # rounds without progress before a row starts again
 PROGRESS = 0.05
-TRIES = 16
+TRIES = 16  # at each new start
+SHOTS = 4  # random edits in each round
 ENOUGH = 2  # a row within the budget is left alone after it has stalled this often
 ANCHOR, OWN = 0, 1  # the first two options of every feature
 
@@ -57,7 +59,7 @@ class _Climb:
 
     def step(self, rows: np.ndarray, moves: Moves) -> None:
         ledger, margin = self.ledger, MARGIN * moves.random.random() ** 2
-        before, limit = ledger.costs[rows], self.limit(rows, moves)
+        before, limit = ledger.costs[rows], self.limit(rows, moves, margin)
         options = self._options(rows, moves, limit[..., None])
         sizes = moves.sizes(options)
         gains = self._probe(rows, moves, options, sizes <= limit[..., None] + TOLERANCE)
@@ -65,9 +67,9 @@ class _Climb:
         self.spares[rows] = np.take_along_axis(options, spares[:, None], axis=1)[:, 0]
 
         edits = moves.space.derive(moves.old, np.take_along_axis(options, picks, axis=1))
-        edits = mend(moves.space, moves.old, edits, moves.random)
-        repeated = np.tril((picks[:, :, None] == picks[:, None]).all(axis=-1), -1).any(axis=-1)
-        leads, costs = ledger.ask(rows, edits, ~repeated), moves.costs(edits)
+        others = _others(moves, edits[:, 0], ledger.best[rows], self.limit(rows, moves, margin))
+        edits = mend(moves.space, moves.old, np.concatenate([edits, others], axis=1), moves.random)
+        leads, costs = ledger.ask(rows, edits, ~moves.repeats(edits)), moves.costs(edits)
         # The next anchor is the highest that is still cheap enough or, failing that, the cheapest.
         cheap = np.isfinite(leads) & (costs <= self.limit(rows, moves, margin) + TOLERANCE)
         highest = np.where(cheap, leads, -np.inf).argmax(axis=1)
@@ -94,7 +96,8 @@ class _Climb:
         less = moves.scaled(anchor, 1 - chance(2))
         more = moves.scaled(anchor, 1 + chance(2) * (chance() < 0.5))
         spare = moves.scaled(self.spares[rows, None], 1 - chance(2) * (chance() < 0.5))
-        fresh = [moves.fresh(radius * chance(1.5), radius) for _ in range(2)]
+        sizes = [radius * chance(1.5), radius * chance(1.5 if np.isfinite(moves.space.norm) else 0)]
+        fresh = [moves.fresh(each, radius) for each in sizes]
         return moves.snap(np.concatenate([anchor, moves.old, less, more, spare, *fresh], axis=1))
 
     def _probe(self, rows: np.ndarray, moves: Moves, options: np.ndarray, asked: np.ndarray) -> np.ndarray:
@@ -105,13 +108,24 @@ class _Climb:
         asked[:, ANCHOR] = False
         asked &= np.isfinite(moves.least)
         whose, _, features = np.nonzero(asked)
-        probes = options[whose, ANCHOR]
-        probes[np.arange(len(whose)), features] = options[asked]
-        leads = self.ledger.ask_each(rows[whose], moves.space.derive(moves.old[whose, 0], probes))
+        values, leads, size = options[asked], np.empty(len(whose)), CELLS_A_BATCH // options.shape[-1]
+        for batch in (slice(start, start + size) for start in range(0, len(whose), size)):
+            own = whose[batch]
+            probes = options[own, ANCHOR]
+            probes[np.arange(len(own)), features[batch]] = values[batch]
+            leads[batch] = self.ledger.ask_each(rows[own], moves.space.derive(moves.old[own, 0], probes))
         gains = np.full(options.shape, -np.inf)
         gains[asked], gains[:, ANCHOR] = leads - self.heights[rows[whose]], 0
         gains[:, OWN] = np.maximum(gains[:, OWN], HOPELESS)  # so that every feature has an option that fits
         return gains
+
+
+def _others(moves: Moves, planned: np.ndarray, best: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """Edits that adding up gains would miss: a good direction at another size, and shots in the dark."""
+    cuts = np.array([0, 0.3, 0.03, *[0.6] * SHOTS]) * moves.random.random((len(best), 3 + SHOTS)) ** 2
+    radius = (limit * (1 - cuts))[..., None]
+    shots = moves.directions(radius[:, 3:], 1.0)
+    return moves.fit(np.concatenate([np.stack([planned, planned, best], axis=1), shots], axis=1), radius)
 
 
 def _plans(gains: np.ndarray, sizes: np.ndarray, limit: np.ndarray, moves: Moves) -> tuple[np.ndarray, np.ndarray]:

@@ -30,7 +30,6 @@ class Ledger:
         self.best = problem.rows.copy()
         self.costs = np.full(len(problem), np.inf)
         self.spent = np.zeros(len(problem), int)
-        self.refused = np.zeros(len(problem), int)  # edits not put to the oracle because they broke a rule
         self._halfway = self.costs.copy()
         self._allotted = 0
 
@@ -51,6 +50,8 @@ class Ledger:
         start, before = self.spent.copy(), self._allotted
         self._allotted += queries
         for done in range(most):
+            if self.problem.stop[0]:
+                return
             used = np.maximum(self.spent - start, queries * done / most)
             self._halfway = np.where(2 * (before + used) <= self.allowance, self.costs, self._halfway)
             answered = self.within_budget & (settled | self.problem.budget_only)
@@ -70,9 +71,7 @@ class Ledger:
         space, count = self.problem.space, len(self.problem)
         asked = self.spent[rows] + np.arange(len(rows)) - np.searchsorted(rows, rows) < self.allowance
         if space.constraints or space.formulas:
-            legal = space.obeys(self.problem.rows[rows], edits)
-            self.refused += np.bincount(rows[~legal], minlength=count)
-            asked &= legal
+            asked &= space.obeys(self.problem.rows[rows], edits)
         leads = np.full(len(rows), -np.inf)
         if asked.any():
             leads[asked] = self.lead(edits[asked], rows[asked])

@@ -49,6 +49,14 @@ class Moves:
         """Where there is nothing between the row's value and the edit's."""
         return self.is_category | np.isnan(edits) | np.isnan(self.old)
 
+    def repeats(self, edits: np.ndarray) -> np.ndarray:
+        """Where an edit has come before among those of its row."""
+        shifts = np.nan_to_num(edits, nan=np.pi) - np.nan_to_num(self.old, nan=np.pi)
+        hashes = (shifts * self.weights * self.random.random(edits.shape[-1])).sum(axis=-1)
+        order, found = hashes.argsort(axis=1, kind="stable"), np.zeros(hashes.shape, bool)
+        np.put_along_axis(found, order[:, 1:], np.diff(np.take_along_axis(hashes, order, axis=1)) == 0, axis=1)
+        return found
+
     def scaled(self, edits: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """Each change times its factor, not yet snapped. A jump is kept unless its factor is 0."""
         between = self.old + factors * (edits - self.old)
@@ -84,16 +92,24 @@ class Moves:
         coarse = (sizes > 0) & (self.jumps(edits) | (self.least > COARSE * radius))
         kept = coarse & (sizes <= radius + TOLERANCE)
         if np.isfinite(norm) and kept.any():
-            order = self.random.permutation(edits.shape[-1])
-            kept[..., order] &= ((kept * sizes)[..., order] ** norm).cumsum(axis=-1) <= (radius + TOLERANCE) ** norm
+            order = self.random.random((1, *edits.shape[1:])).argsort(axis=-1)
+            running = np.take_along_axis((kept * sizes) ** norm, order, axis=-1).cumsum(axis=-1)
+            kept &= np.take_along_axis(running, order.argsort(axis=-1), axis=-1) <= (radius + TOLERANCE) ** norm
             left = np.maximum(radius**norm - ((kept * sizes) ** norm).sum(axis=-1, keepdims=True), 0) ** (1 / norm)
         stretch = left / np.maximum(self.total(~coarse * sizes)[..., None], 1e-100)
+        if np.isinf(norm):  # each feature may go as far as the largest at no cost
+            boost = 1 + 3 * self.random.random(stretch.shape) ** 2
+            stretch = np.minimum(np.maximum(stretch, boost), radius / np.maximum(sizes, 1e-100))
         wanted = self.scaled(edits, np.where(coarse, kept, stretch))
         nudged = wanted + 1e-12 * np.nan_to_num(wanted - self.old)  # rounding error must not lose a whole step
         return self.snap(np.where(coarse, wanted, self._on_grid(nudged, outward=False)))
 
     def scatter(self, radius: np.ndarray, share: np.ndarray | float = 1.0) -> np.ndarray:
         """A random edit of each size in `radius`, to about that `share` of the features that can move so little."""
+        return self.fit(self.directions(radius, share), radius)
+
+    def directions(self, radius: np.ndarray, share: np.ndarray | float) -> np.ndarray:
+        """The edits of `scatter` before they are fitted."""
         shape = np.broadcast_shapes(self.old.shape, radius.shape)
         movable = self.least <= radius + TOLERANCE
         lots = np.where(movable, self.random.random(shape), np.inf)
@@ -102,7 +118,7 @@ class Moves:
         draw = {1: self.random.standard_exponential, 2: self.random.standard_normal}.get(int(min(self.space.norm, 3)))
         sizes = chosen * (np.abs(draw(shape)) if draw else 1.0)
         sizes *= radius / np.maximum(self.total(sizes)[..., None], 1e-100)
-        return self.fit(np.where(chosen, self.fresh(sizes, radius), self.old), radius)
+        return np.where(chosen, self.fresh(sizes, radius), self.old)
 
     def _on_grid(self, values: np.ndarray, outward: bool = True) -> np.ndarray:
         """The next values of the grids away from the row's own, or else toward them."""

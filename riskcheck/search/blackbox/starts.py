@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from riskcheck.attacks import Problem
 from riskcheck.models import Victim
+from riskcheck.search.blackbox.mending import mend
 from riskcheck.search.blackbox.moves import Moves
+from riskcheck.space import TOLERANCE
 
 EXAMPLES = 256  # kept of each class
 FEW_EXAMPLES = 32
@@ -11,11 +14,21 @@ BLOCK = 1024
 
 
 class Starts:
-    def __init__(self, victim: Victim, wanted: np.ndarray, moves: Moves) -> None:
+    def __init__(self, problem: Problem, moves: Moves) -> None:
+        victim, wanted, self.budget = problem.victim, problem.wanted, problem.budget
         self.examples, classes = victim.once("examples of each class", lambda: _examples(victim))
         distances = moves.space.perceptibility(moves.old, self.examples)
         self.nearest = np.where(wanted[:, classes], distances, np.inf).argsort(axis=1, kind="stable")
         self.counts = wanted[:, classes].sum(axis=1, keepdims=True)
+
+    def explore(self, rows: np.ndarray, moves: Moves, count: int, best: np.ndarray) -> np.ndarray:
+        """Edits from below the cost of each row's `best` flip to well beyond it, a third of them at the budget."""
+        best, random = best[:, None], moves.random
+        low = np.maximum(np.minimum(best / 2, self.budget), TOLERANCE)
+        high = 3 * np.minimum(best, moves.farthest[:, None])
+        radius = low * (high / low) ** random.random((len(rows), count))
+        radius = np.where((random.random(radius.shape) < 1 / 3) & (best > self.budget), self.budget, radius)
+        return mend(moves.space, moves.old, self.draw(rows, moves, radius[..., None]), random)
 
     def draw(self, rows: np.ndarray, moves: Moves, radius: np.ndarray) -> np.ndarray:
         """For each radius, an edit no larger. `moves` are those of `rows`."""
