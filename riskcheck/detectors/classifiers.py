@@ -82,7 +82,7 @@ def knn(examples: Examples, neighbours: Annotated[int, Range(1, 50, log=True)] =
 def logistic_regression(examples: Examples, cost: Annotated[float, Range(0.001, 100, log=True)] = 1.0) -> Linear:
     from sklearn.linear_model import LogisticRegression
 
-    model = LogisticRegression(C=cost, solver="newton-cholesky").fit(*examples.labelled(20_000))
+    model = LogisticRegression(C=cost, max_iter=1000).fit(*examples.labelled(20_000))
     return Linear(model.coef_[0])
 
 
