@@ -7,7 +7,10 @@ from typing import Any
 
 from numba import njit
 
-compiled = njit(nogil=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_INNER = {"nogil": True, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+compiled = njit(**_INNER)
+kernel = njit(_nrt=False, **_INNER)  # may not allocate, so it keeps no reference counts, which slow small calls
 inlined = njit(inline="always")
 
 

@@ -1,27 +1,27 @@
-"""How much a box can gain on one condition, and where to split it.
+"""The most that a box can gain on one condition.
 
 Each tree's gain over the cheapest point is bounded by credits on single tests. That makes the bound a sum over
 features, and its maximum within the price limit a multiple-choice knapsack, which is relaxed by a Lagrange multiplier.
 """
 
-import numpy as np
-from numpy import inf
+from typing import Any
 
-from riskcheck.search.trees.boxes import side_of
-from riskcheck.search.trees.compiling import kernel
+import numpy as np
+
+from riskcheck.search.compiled import kernel
 from riskcheck.search.trees.layout import GAP, Workspace
 
 MULTIPLIER_STEPS = 6
 
 
 @kernel
-def credit_tests(work: Workspace, depth: int, weights: np.ndarray) -> float:
+def credit_tests(work: Workspace, depth: int, count: int, weights: np.ndarray) -> float:
     """Credits each route with what it gains beyond its parent. Returns the sum of each tree's greatest gain."""
     tests, routes = work.tests, work.routes
     for at in range(work.boxes[depth - 1].tests_end, work.boxes[depth].tests_end):
         tests[work.live[at]].credit = tests[work.live[at]].weight = 0.0
     most = best = 0.0
-    for at in range(work.state[0].routes):
+    for at in range(count):
         route, value = routes[at], 0.0
         for column in range(len(weights)):
             value += weights[column] * work.values[route.leaf, column]
@@ -35,41 +35,61 @@ def credit_tests(work: Workspace, depth: int, weights: np.ndarray) -> float:
             tests[route.test].credit += gain
             if route.outer >= 0:
                 tests[route.outer].credit -= gain
-        else:  # a loss cannot be counted on, since a point may leave the parent earlier
+        else:  # a loss cannot be counted on, since a point beyond its test may take another route
             gain = max(gain, 0.0)
             tests[route.dearest].credit += gain
         route.cap = routes[route.parent].cap + gain
+    work.task[0].work += count
     return most
 
 
 @kernel
 def credit_options(work: Workspace, depth: int) -> None:
-    """Each option's gain: the credits of the tests whose far side it is on."""
+    """Sets each option's gain: the credits of the tests whose far side it is on."""
     box, options = work.boxes[depth], work.options
     for index in range(box.choices, box.choices_end):
         choice = work.choices[index]
         end = choice.options_end - (options[choice.options_end - 1].cell == GAP)
-        at, total, gap = choice.tests, 0.0, 0.0
-        for other in range(choice.options, end):
-            while at < choice.tests_end:
-                test = work.tests[work.live[at]]
-                if test.subset >= 0 or test.split > other:
-                    break
-                total += -test.credit if test.near else test.credit
-                at += 1
-            options[other].gain = total
-        for at in range(choice.tests, choice.tests_end):
-            test = work.tests[work.live[at]]
-            rightward = -test.credit if test.near else test.credit
-            gap += rightward * test.gap_side
-            if test.subset >= 0:
-                for other in range(choice.options, end):
-                    options[other].gain += rightward * (not work.members[test.subset + options[other].cell])
+        # The tests on which an option goes left count for or against it; the cheapest option's total comes off last.
+        subsets = choice.tests_end
+        while subsets > choice.tests and work.tests[work.live[subsets - 1]].subset >= 0:
+            subsets -= 1
+        at, total = subsets - 1, 0.0
+        for option in range(end - 1, choice.options - 1, -1):
+            while at >= choice.tests and work.tests[work.live[at]].split > option:
+                total, at = total + _leftward(work.tests[work.live[at]]), at - 1
+            options[option].gain = total
+        if subsets < choice.tests_end and choice.options < end:
+            _credit_subsets(work, subsets, choice.tests_end, choice.options, end)
         if end < choice.options_end:
-            options[end].gain = gap
+            options[end].gain = 0.0
+            for at in range(choice.tests, choice.tests_end):
+                options[end].gain += _leftward(work.tests[work.live[at]]) * (1 - work.tests[work.live[at]].gap_side)
         own = options[choice.cheapest].gain
-        for other in range(choice.options, choice.options_end):
-            options[other].gain -= own
+        for option in range(choice.options, choice.options_end):
+            options[option].gain -= own
+
+
+@kernel
+def _leftward(test: Any) -> float:
+    return test.credit if test.near else -test.credit
+
+
+@kernel
+def _credit_subsets(work: Workspace, tests: int, tests_end: int, options: int, options_end: int) -> None:
+    """Tallies by cell, not by option, so that the inner loop runs over adjacent memory."""
+    first = work.options[options].cell
+    tally = work.tally[: work.options[options_end - 1].cell + 1 - first]
+    for cell in range(len(tally)):
+        tally[cell] = 0.0
+    for at in range(tests, tests_end):
+        test = work.tests[work.live[at]]
+        credit, members = _leftward(test), work.members[test.subset + first :]
+        for cell in range(len(tally) if credit else 0):
+            tally[cell] += credit * members[cell]
+    for option in range(options, options_end):
+        work.options[option].gain += tally[work.options[option].cell - first]
+    work.task[0].work += (tests_end - tests) * (32 + len(tally)) // 48
 
 
 @kernel
@@ -81,22 +101,19 @@ def knapsack(work: Workspace, depth: int, room: float, deficit: float) -> float:
         gain = price = 0.0
         for index in range(box.choices, box.choices_end):
             choice = work.choices[index]
-            picked = choice.cheapest
-            value = -rate * options[picked].price
+            picked, paid, best = choice.cheapest, options[choice.cheapest].price, 0.0
             for at in range(choice.options, choice.options_end):
-                other = options[at].gain - rate * options[at].price
-                if other > value:
-                    value, picked = other, at
-            choice.picked, choice.value = picked, value
-            gain += options[picked].gain
-            price += options[picked].price - options[choice.cheapest].price
-        work.state[0].work += (box.options_end - work.boxes[depth - 1].options_end) // 4
+                value = options[at].gain - rate * (options[at].price - paid)
+                if value > best:
+                    best, picked = value, at
+            choice.picked, choice.value = picked, best
+            gain, price = gain + options[picked].gain, price + options[picked].price - paid
+        work.task[0].work += (box.options_end - work.boxes[depth - 1].options_end) // 4
         bound = gain + rate * (room - price) if step else gain
         if bound < deficit:
             return bound
-        if step == MULTIPLIER_STEPS - 1 or (price <= room and not step):
-            break
-        if step and bound <= (under_gain + rate * (room - under_price)) * 1.001:
+        converged = bound <= (under_gain + rate * (room - under_price)) * 1.001 if step else price <= room
+        if converged or step == MULTIPLIER_STEPS - 1:
             break
         # The bound is convex in the rate: try where the tangents on either side of its minimum meet.
         if price > room:
@@ -106,54 +123,7 @@ def knapsack(work: Workspace, depth: int, room: float, deficit: float) -> float:
         rate = max((over_gain - under_gain) / (over_price - under_price), 0.0)
     for index in range(box.choices, box.choices_end):
         choice = work.choices[index]
+        paid, least = options[choice.cheapest].price, choice.value - (bound - deficit)
         for at in range(choice.options, choice.options_end):
-            options[at].dropped |= options[at].gain - rate * options[at].price < choice.value - (bound - deficit)
+            options[at].dropped |= options[at].gain - rate * (options[at].price - paid) < least
     return bound
-
-
-@kernel
-def choose_branch(work: Workspace, depth: int) -> None:
-    box, options, best = work.boxes[depth], work.options, -inf
-    mode, within = work.knobs[0], work.knobs[1]
-    for index in range(box.choices, box.choices_end):
-        choice = work.choices[index]
-        if choice.tests == choice.tests_end:
-            continue
-        weight = 0.0
-        for at in range(choice.tests, choice.tests_end):
-            weight += work.tests[work.live[at]].weight
-        most = 0.0
-        for at in range(choice.options, choice.options_end):
-            if not options[at].dropped:
-                most = max(most, options[at].gain)
-        score = options[choice.picked].gain + 1e-6 * weight
-        if mode == 1:
-            score = weight
-        elif mode == 2:
-            score = most + 1e-6 * weight
-        elif mode == 3:
-            score = (options[choice.picked].gain + 1e-6) * weight
-        elif mode == 4:
-            score = (most + 1e-6) * weight
-        if score <= best:
-            continue
-        best = score
-        cell, before, top = options[choice.picked].cell, 0.0, -inf
-        for at in range(choice.tests, choice.tests_end):
-            test = work.tests[work.live[at]]
-            side = side_of(test, cell, work.members)
-            merit = test.weight
-            if test.subset < 0:
-                if within == 0:
-                    merit = min(before + test.weight, weight - before)
-                elif within == 1:
-                    merit = (before + test.weight) * (weight - before) * test.weight
-                elif within == 2:
-                    merit = test.credit * (side != test.near) + 1e-6 * test.weight
-                elif within == 3:
-                    merit = (before + test.weight) * (weight - before) * test.weight * (1e-3 + (side != test.near))
-                elif within == 4:
-                    merit = test.weight * np.sqrt(test.extra) * (1e-3 + (side != test.near))
-            before += test.weight
-            if merit > top:
-                top, box.test, box.side = merit, work.live[at], 1 - side

@@ -3,56 +3,65 @@
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.trees.bounds import choose_branch, credit_options, credit_tests, knapsack
-from riskcheck.search.trees.boxes import narrow, price_tests, prune_trees
-from riskcheck.search.trees.compiling import kernel
-from riskcheck.search.trees.flips import Found, Goal, curve, dot, keep_doubt, keep_flip, lead
+from riskcheck.search.compiled import kernel
+from riskcheck.search.trees.bounds import credit_options, credit_tests, knapsack
+from riskcheck.search.trees.boxes import narrow, price_tests, side_of
+from riskcheck.search.trees.flips import (
+    SAME_PRICE,
+    Found,
+    Goal,
+    curve,
+    dot,
+    is_done,
+    keep_doubt,
+    keep_flip,
+    may_flip,
+    sure_lead,
+)
 from riskcheck.search.trees.layout import Workspace
-
-SAME_PRICE = 1 - 1e-12  # a flip must be cheaper than this share of the best to be worth finding
+from riskcheck.search.trees.routes import prune_trees
 
 
 @kernel
-def exhaust(work: Workspace, goal: Goal, found: Found, limit: float, deadline: float, stop: np.ndarray) -> bool:
-    """Finds the cheapest flip below `limit`, or that there is none. False if the work reaches `deadline` first."""
-    state = work.state[0]
+def exhaust(work: Workspace, goal: Goal, found: Found, limit: float, allowance: float, stop: np.ndarray) -> bool:
+    """Finds the cheapest flip below `limit`, or that there is none. False if it was cut short."""
+    task = work.task[0]
+    deadline = task.work + allowance
     for way in range(len(goal.ways)):
-        depth = 0
-        work.boxes[0].test, work.boxes[0].untried = -1, 1
+        depth, work.boxes[0].untried = 0, 1
         while depth >= 0:
             parent = work.boxes[depth]
             if not parent.untried:
                 depth -= 1
                 continue
-            if state.work >= deadline or state.best <= state.content or stop[0] or _is_full(work, depth):
+            if task.work >= deadline or is_done(task) or stop[0] or _is_full(work, depth):
                 return False
             parent.untried, parent.side = parent.untried - 1, 1 - parent.side
-            limit = min(limit, state.best * SAME_PRICE)
+            limit = min(limit, task.best * SAME_PRICE)
             if not narrow(work, depth + 1, limit):
                 continue
-            state.nodes += 1
             box = work.boxes[depth + 1]
-            room = limit - box.price if state.additive else inf
+            room = limit - box.price if task.additive else inf
             price_tests(work, depth + 1, room)
-            prune_trees(work, depth + 1, room)
-            if lead(goal, way, work.sums, work.scores, np.bool_(False)) >= 0:
-                if lead(goal, way, work.sums, work.scores, np.bool_(True)) > 0:
+            routes = prune_trees(work, depth + 1, room)
+            if may_flip(goal, way, work.sums, work.scores):
+                if sure_lead(goal, way, work.sums, work.scores) > 0:
                     keep_flip(work, found, box.price)
                     continue
                 keep_doubt(work, found, box.price)
-            if state.routes and _may_flip(work, depth + 1, goal, way, room):
+            if routes and _stays_open(work, depth + 1, routes, goal, way, room):
                 depth, box.untried = depth + 1, 2
     return True
 
 
 @kernel
-def _may_flip(work: Workspace, depth: int, goal: Goal, number: int, room: float) -> bool:
+def _stays_open(work: Workspace, depth: int, routes: int, goal: Goal, number: int, room: float) -> bool:
     """Whether the bounds leave the box open. If so, it is set to branch for the condition that it lacks most."""
     way, greatest = goal.ways[number], -inf
     for line in range(way.start, way.end):
         score = dot(goal.hopeful[line], work.sums)
         deficit = goal.lines[line].needed - score
-        gain = credit_tests(work, depth, goal.hopeful[line])
+        gain = credit_tests(work, depth, routes, goal.hopeful[line])
         if gain < deficit:
             return False
         credit_options(work, depth)
@@ -62,8 +71,35 @@ def _may_flip(work: Workspace, depth: int, goal: Goal, number: int, room: float)
         work.scores[line - way.start] = score + gain
         if deficit >= greatest:
             greatest = deficit
-            choose_branch(work, depth)
+            _choose_branch(work, depth)
     return not way.terms or curve(work.scores, way.terms, way.side) >= way.needed
+
+
+@kernel
+def _choose_branch(work: Workspace, depth: int) -> None:
+    """Splits the feature that the bound expects most from, where it expects most, and tries that side first."""
+    box, options, chosen, best = work.boxes[depth], work.options, 0, -inf
+    for index in range(box.choices, box.choices_end):
+        choice = work.choices[index]
+        merit = options[choice.picked].gain
+        for at in range(choice.tests, choice.tests_end):
+            merit += 1e-6 * work.tests[work.live[at]].weight
+        if merit > best and choice.tests < choice.tests_end:
+            chosen, best = index, merit
+    choice, best = work.choices[chosen], -inf
+    picked, cheapest = options[choice.picked], options[choice.cheapest]
+    box.feature, box.test = choice.feature, -1
+    if choice.flat and picked.price > cheapest.price:  # first whether it changes at all, then level by level
+        box.cell, box.side = cheapest.cell, 0
+    elif choice.flat and work.tests[work.live[choice.tests_end - 1]].subset >= 0:
+        box.cell, box.side = picked.cell, 1
+    else:
+        for at in range(choice.tests, choice.tests_end):
+            test = work.tests[work.live[at]]
+            side = side_of(test, picked.cell, work.members)
+            merit = test.credit * (side != test.near) + 1e-6 * test.weight
+            if merit > best:
+                best, box.test, box.side = merit, work.live[at], 1 - side
 
 
 @kernel

@@ -1,12 +1,13 @@
 """Each row's options: the cheapest legal value in every cell of every feature."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import inf
 
+from riskcheck.search.compiled import kernel
 from riskcheck.search.region import Region
-from riskcheck.search.trees.compiling import kernel
+from riskcheck.search.trees.boxes import combined
 from riskcheck.search.trees.layout import GAP, Workspace, record
 from riskcheck.space import Space
 
@@ -25,7 +26,7 @@ class Grid(NamedTuple):
     power: float  # a price is a perceptibility to this power
 
 
-def grid_of(space: Space, edges: list[np.ndarray]) -> Grid:
+def grid_of(space: Space, edges: list[np.ndarray], power: float) -> Grid:
     fields, sizes = np.zeros(len(edges), FIELD), [len(own) + 1 for own in edges]
     fields["end"] = np.cumsum(sizes)
     fields["start"] = fields["end"] - sizes
@@ -40,7 +41,7 @@ def grid_of(space: Space, edges: list[np.ndarray]) -> Grid:
         else:
             least, greatest = feature.at_least(least), feature.at_most(greatest)
         run["least"], run["greatest"] = least, greatest
-    return Grid(fields, cells, 2.0 if space.norm == 2 else 1.0)
+    return Grid(fields, cells, power)
 
 
 def reach_of(space: Space, rows: np.ndarray, region: Region) -> np.ndarray:
@@ -61,14 +62,16 @@ def reach_of(space: Space, rows: np.ndarray, region: Region) -> np.ndarray:
 
 
 @kernel
-def list_options(work: Workspace, grid: Grid, reach: np.ndarray, limit: float) -> float:
-    """Fills box 0 with the options below `limit`. Returns a price that no point of it exceeds."""
-    end, total = 0, 0.0
+def list_options(work: Workspace, grid: Grid, reach: np.ndarray) -> float:
+    """Fills box 0 with the options that could improve on the best. Returns the price of its dearest point."""
+    task, end, total = work.task[0], 0, 0.0
     for feature in range(len(reach)):
         field, may, choice = grid.fields[feature], reach[feature], work.choices[feature]
         choice.options, dearest = end, 0.0
-        for cell in range(field.end - field.start + 1):
-            cell = GAP if cell == field.end - field.start else cell
+        first = _cell_of(grid, field, min(may.low, may.own) if may.keep else may.low)
+        last = max(first, _cell_of(grid, field, max(may.high, may.own) if may.keep else may.high))
+        for number in range(first, last + 2):
+            cell = GAP if number > last else number
             value = value_in(grid, reach, feature, cell)
             if value == inf:
                 continue
@@ -76,11 +79,21 @@ def list_options(work: Workspace, grid: Grid, reach: np.ndarray, limit: float) -
             if not (np.isnan(value) or np.isnan(may.own)):
                 move = field.flat * (value != may.own) if field.category else field.weight * abs(value - may.own)
             price = move * move if grid.power == 2 else move
-            if price < limit:
+            if price < task.best:
                 work.options[end].price, work.options[end].cell = price, cell
                 end, dearest = end + 1, max(dearest, price)
-        choice.options_end, total = end, total + dearest
+        choice.options_end, total = end, combined(task.additive, total, dearest)
+    task.work += end // 2
     return total
+
+
+@kernel
+def _cell_of(grid: Grid, field: Any, value: float) -> int:
+    low, high = field.start, field.end - 1
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if grid.cells[middle].edge <= value else (low, middle - 1)
+    return low - field.start
 
 
 @kernel

@@ -1,12 +1,14 @@
 """Whether sums make a flip, and the flips found for one row."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.trees.compiling import kernel
+from riskcheck.search.compiled import kernel
 from riskcheck.search.trees.layout import Workspace, record
+
+SAME_PRICE = 1 - 1e-12  # a flip must be cheaper than this share of the best to be worth finding
 
 # `Conditions`, flattened. A way holds the lines `start`..`end`; its curve has no `terms` if there is none.
 WAY = record(side="f8", needed="f8", enough="f8", start="i8", end="i8", terms="i8")
@@ -21,7 +23,7 @@ class Goal(NamedTuple):
 
 
 class Found(NamedTuple):
-    """Entry 0 is the cheapest sure flip. The rest are points that only the model itself can judge."""
+    """Entry 0 is the cheapest sure flip. The rest are doubtful: only the model itself can judge them."""
 
     points: np.ndarray  # (entries, features), in cells
     prices: np.ndarray  # inf where unused
@@ -46,33 +48,53 @@ def curve(scores: np.ndarray, terms: int, side: float) -> float:
 
 
 @kernel
-def lead(goal: Goal, number: int, sums: np.ndarray, scores: np.ndarray, surely: bool) -> float:
-    """The least margin by which the sums meet the conditions of a way; or minus the total that they lack."""
+def may_flip(goal: Goal, number: int, sums: np.ndarray, scores: np.ndarray) -> bool:
+    way = goal.ways[number]
+    for line in range(way.start, way.end):
+        scores[line - way.start] = dot(goal.hopeful[line], sums)
+        if scores[line - way.start] < goal.lines[line].needed:
+            return False
+    return not way.terms or curve(scores, way.terms, way.side) >= way.needed
+
+
+@kernel
+def sure_lead(goal: Goal, number: int, sums: np.ndarray, scores: np.ndarray) -> float:
+    """The least margin by which the sums are enough for a way; or minus the total that they lack."""
     way, least, lacking = goal.ways[number], inf, 0.0
     for line in range(way.start, way.end):
-        score = scores[line - way.start] = dot(goal.wary[line] if surely else goal.hopeful[line], sums)
-        margin = score - (goal.lines[line].enough if surely else goal.lines[line].needed)
+        scores[line - way.start] = dot(goal.wary[line], sums)
+        margin = scores[line - way.start] - goal.lines[line].enough
         least, lacking = min(least, margin), lacking + min(margin, 0.0)
     if way.terms:
-        margin = curve(scores, way.terms, way.side) - (way.enough if surely else way.needed)
+        margin = curve(scores, way.terms, way.side) - way.enough
         least, lacking = min(least, margin), lacking + min(margin, 0.0)
     return lacking if lacking < 0 else least
 
 
 @kernel
+def is_decided(task: Any) -> bool:
+    return task.best < task.budget or task.floor >= task.budget
+
+
+@kernel
+def is_done(task: Any) -> bool:
+    return task.floor >= task.best * SAME_PRICE or (task.budget_only and is_decided(task))
+
+
+@kernel
 def keep_flip(work: Workspace, found: Found, price: float) -> None:
-    state = work.state[0]
-    state.best = found.prices[0] = price
+    task = work.task[0]
+    if price < task.budget and not found.prices[0] < task.budget:
+        task.work_to_budget = task.work
+    task.best = found.prices[0] = price
     for feature in range(len(work.point)):
         found.points[0, feature] = work.point[feature]
-    if price <= state.budget and state.work_to_budget < 0:
-        state.work_to_budget = state.work
 
 
 @kernel
 def keep_doubt(work: Workspace, found: Found, price: float) -> None:
     """Keeps the cheapest ones. No bound may pass one that is let go."""
-    state, dearest = work.state[0], 1
+    task, dearest = work.task[0], 1
     for entry in range(1, len(found.prices)):
         same = abs(found.prices[entry] - price) <= 1e-12 * price
         for feature in range(len(work.point) if same else 0):
@@ -81,7 +103,7 @@ def keep_doubt(work: Workspace, found: Found, price: float) -> None:
             return
         if found.prices[entry] > found.prices[dearest]:
             dearest = entry
-    state.unsettled = min(state.unsettled, max(price, found.prices[dearest]))
+    task.unsettled = min(task.unsettled, max(price, found.prices[dearest]))
     if price < found.prices[dearest]:
         found.prices[dearest] = price
         for feature in range(len(work.point)):

@@ -15,7 +15,7 @@ from riskcheck.models.structure import Ensemble
 
 GAP = 2**30  # the cell of a missing value, which sorts last
 MOST_DEPTH = 4096
-MOST_DOUBTS = 32
+_SPARE = 2**19  # entries in each stack, beyond eight times the whole model
 
 
 def record(**fields: str) -> np.dtype:
@@ -23,23 +23,23 @@ def record(**fields: str) -> np.dtype:
 
 
 TEST = record(
-    extra="f8",  # what it costs to take the other side from the box's cheapest point; inf if nothing does
-    credit="f8",  # the most that doing so can gain
+    extra="f8",  # what it costs to take the far side from the box's cheapest point; inf if nothing does
+    credit="f8",  # what the bound allows for doing so
     weight="f8",  # how much hangs on it
     feature="i4",
     near="i4",  # the side that the cheapest point takes: 0 is left
     cut="i4",
     subset="i4",
-    gap_side="i4",
     split="i4",  # the first option that is not below `cut`
     ray="i4",  # tests on one ray have nested far sides; -1 if it is on none
     reach="i4",  # how far along its ray it lies
-    seen="i4",
+    gap_side="i1",
+    seen="i1",  # in the box's trees
 )
-OPTION = record(price="f8", gain="f8", cell="i4", dropped="i4")
-# A feature that is still open in a box, with its options and tests.
+OPTION = record(price="f8", gain="f8", cell="i4", dropped="?")
+# A feature that is still open in a box, with its runs of options and tests.
 CHOICE = record(
-    value="f8",
+    value="f8",  # of the option that the bound `picked`
     feature="i4",
     options="i4",
     options_end="i4",
@@ -47,7 +47,7 @@ CHOICE = record(
     tests_end="i4",
     cheapest="i4",
     picked="i4",
-    rests="i4",
+    flat="?",  # every option but the cheapest has the same price, as in a category
 )
 BOX = record(
     settled="f8",  # the price of the features that are no longer open
@@ -59,9 +59,11 @@ BOX = record(
     links_end="i4",
     options_end="i4",
     tests_end="i4",
-    test="i4",  # the test to branch on
-    side="i4",  # the side to try next
-    untried="i4",
+    feature="i4",  # to branch on; -1 keeps the box whole
+    test="i4",  # that parts the two sides; or -1, and then `cell` is the left side
+    cell="i4",
+    side="i4",  # the side under way
+    untried="i4",  # sides
 )
 # A way through one tree: it leaves its parent at `test` and then follows the cheapest point down to `leaf`.
 ROUTE = record(
@@ -72,22 +74,27 @@ ROUTE = record(
     slot="i4",  # where in `links` its pruned copy hangs
     parent="i4",
     test="i4",
-    dearest="i4",
+    dearest="i4",  # of the tests that it and its ancestors leave at
     leaf="i4",
-    exact="i4",  # a point takes it exactly when it is beyond `test` and not beyond `outer`
     outer="i4",
+    exact="?",  # a point takes it exactly when it is beyond `test` and not beyond `outer`
 )
-STATE = record(
-    best="f8",  # the price of the cheapest sure flip
-    content="f8",  # a flip at this price ends the search
+# Where the local search stands in one feature.
+STANCE = record(choice="i4", at="i4", proposed="i4", front="i4", front_end="i4", rests="i4", surveyed="i4")
+# The search for one row, in prices.
+TASK = record(
+    floor="f8",  # proved: no flip is cheaper
+    best="f8",  # the cheapest sure flip; at first, the ceiling
+    unsettled="f8",  # the cheapest doubtful point that there was no room to keep
     budget="f8",
-    unsettled="f8",  # the least price of a doubtful point that there was no room to keep
+    limit="f8",  # the next to try
+    stride="f8",  # the logarithm of the factor between limits
+    last_work="f8",  # for the last limit
+    next_work="f8",  # foreseen for the next
     work="i8",
     work_to_budget="i8",
-    doubts="i8",
-    routes="i8",
-    nodes="i8",
     additive="?",  # prices add up; under L∞ the largest counts
+    budget_only="?",
 )
 
 
@@ -104,12 +111,14 @@ class Workspace(NamedTuple):
     boxes: np.ndarray
     routes: np.ndarray
     folded: np.ndarray  # (boxes, sums): the base and the trees that have one leaf left
-    sums: np.ndarray  # at the cheapest point
+    point: np.ndarray  # the cells of the point in hand
+    sums: np.ndarray  # at that point
     scores: np.ndarray  # one for each condition
-    changes: np.ndarray  # (options, sums): what each option does to the sums by itself
-    point: np.ndarray  # the cheapest point's cells
-    state: np.ndarray
-    knobs: np.ndarray
+    tally: np.ndarray  # one for each cell
+    stances: np.ndarray
+    changes: np.ndarray  # (options, sums): what each option does to the sums by itself, as differences
+    front: np.ndarray  # the options that the local search considers
+    task: np.ndarray  # the one in hand
 
 
 class Layout:
@@ -123,48 +132,43 @@ class Layout:
         address[leaves] = ~np.arange(len(leaves))
         nodes = np.column_stack([test_of_node, address[ensemble.left[inner]], address[ensemble.right[inner]]])
         self.links = np.concatenate([address[ensemble.roots], nodes.ravel()])
-        self.values, self.base = np.ascontiguousarray(ensemble.values[leaves], float), ensemble.base
-        self.ensemble = ensemble
+        self.ensemble, self.values = ensemble, np.ascontiguousarray(ensemble.values[leaves], float)
 
     def workspace(self) -> Workspace:
-        features, trees = len(self.ensemble.edges), len(self.ensemble.roots)
+        features, sums = len(self.ensemble.edges), self.values.shape[1]
         cells = sum(len(edges) + 2 for edges in self.ensemble.edges)
-        sums = self.values.shape[1]
 
         def stack(size: int, dtype: np.dtype | str) -> np.ndarray:
-            return np.zeros(8 * size + 2**21, dtype)
+            return np.zeros(8 * size + _SPARE, dtype)
 
         work = Workspace(
             values=self.values,
             members=np.array(self.ensemble.members, bool),
-            links=stack(2 * len(self.links), "i4"),
+            links=stack(4 * len(self.links) + _SPARE, "i4"),
             tests=self.tests.copy(),
-            live=stack(len(self.tests), "i4"),
+            live=stack(4 * len(self.tests), "i4"),
             options=stack(cells, OPTION),
-            choices=np.zeros(features * min(MOST_DEPTH, 2**21 // features + 8), CHOICE),
+            choices=stack(features, CHOICE),
             boxes=np.zeros(MOST_DEPTH, BOX),
             routes=np.zeros(len(self.values) + 1, ROUTE),
             folded=np.zeros((MOST_DEPTH, sums)),
-            sums=np.zeros(sums),
-            scores=np.zeros(2 * sums + 1),
-            changes=np.zeros((cells + 1, sums)),
             point=np.zeros(features, "i4"),
-            state=np.zeros(1, STATE),
-            knobs=KNOBS,
+            sums=np.zeros(sums),
+            scores=np.zeros(2 * sums),
+            tally=np.zeros(cells),
+            stances=np.zeros(features, STANCE),
+            changes=np.zeros((cells + 1, sums)),
+            front=np.zeros(cells, "i4"),
+            task=np.zeros(1, TASK),
         )
-        work.links[: len(self.links)] = self.links
+        work.links[: len(self.links)], work.folded[0] = self.links, self.ensemble.base
         work.live[: len(self.tests)] = np.arange(len(self.tests))
-        work.folded[0] = self.base
         starts = np.searchsorted(self.tests["feature"], np.arange(features + 1))
-        whole = work.choices[:features]
-        whole["feature"], whole["tests"], whole["tests_end"] = np.arange(features), starts[:-1], starts[1:]
-        ends = {"choices": features, "trees": trees, "links": len(self.links), "options": cells, "tests": starts[-1]}
-        for name, end in ends.items():
-            work.boxes[f"{name}_end"][0] = end
+        choices, box = work.choices[:features], work.boxes[0]
+        choices["feature"], choices["tests"], choices["tests_end"] = np.arange(features), starts[:-1], starts[1:]
+        box["choices_end"], box["options_end"], box["tests_end"] = features, cells, len(self.tests)
+        box["trees_end"], box["links_end"], box["feature"] = len(self.ensemble.roots), len(self.links), -1
         return work
-
-
-KNOBS = np.zeros(32)
 
 
 def _distinct_tests(ensemble: Ensemble, inner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,98 +1,86 @@
-"""How one row's allowance is spent: decide the budget first, then narrow the interval."""
+"""How the work is shared out: among the rows of a call, and between finding flips and proving that there are none.
 
-from collections.abc import Callable
+Each row climbs a ladder of price limits, and exhausting a limit raises its lower bound to it. The rows share one
+allowance, cheap rungs first, so what easy rows leave goes to hard ones; and first to those not yet decided.
+"""
+
+from typing import Any
 
 import numpy as np
 from numpy import inf
 
+from riskcheck.search.compiled import entry_point, kernel
 from riskcheck.search.trees.branching import exhaust
 from riskcheck.search.trees.cells import Grid, list_options, value_in
-from riskcheck.search.trees.compiling import entry_point, kernel, source_digest
-from riskcheck.search.trees.flips import Found, Goal
+from riskcheck.search.trees.flips import Found, Goal, is_decided, is_done
 from riskcheck.search.trees.greedy import climb
-from riskcheck.search.trees.layout import Workspace, record
+from riskcheck.search.trees.layout import Workspace
 
-# All in prices. The search raises `floor` to what it has proved.
-TASK = record(
-    floor="f8",
-    ceiling="f8",
-    budget="f8",
-    allowance="f8",
-    work="i8",
-    work_to_budget="i8",
-    nodes="i8",
-    additive="?",
-    budget_only="?",
-)
+FIRST_TURN = 1 / 8  # a row's turn ends at a rung that is foreseen to take more work than this, in allowances
+LAPS = 8  # of all rows; each doubles that
+URGENCY = 4  # and it is this much more while a row is undecided
+PATIENCE = 6  # a rung is given up once it has taken this many turns
+CLIMB = 0.4  # the local search's work, in allowances
+SPARE_ROWS = 8  # allowances added to a call's, so that a few rows alone are not starved
+WIDEST_STRIDE, NARROWEST_STRIDE = np.log(1.6), np.log(1.03)  # between limits, in perceptibility
+GROWTH = 3.0  # the stride aims to multiply the work by this
+
+
+@entry_point
+def search_rows(
+    work: Workspace,
+    grid: Grid,
+    goal: Goal,
+    reaches: np.ndarray,
+    tasks: np.ndarray,
+    found: Found,
+    allowance: float,
+    stop: np.ndarray,
+) -> None:
+    """Works on each task, with `allowance` for each on average. `found` has an axis for them, and ends in values."""
+    task, pool = work.task[0], allowance * (len(tasks) + SPARE_ROWS)
+    for lap in range(LAPS):
+        for row in range(len(tasks)):
+            work.task[0] = tasks[row]
+            turn = allowance * FIRST_TURN * 2**lap * (1 if lap == 0 or is_decided(task) else URGENCY)
+            turn = min(turn, pool / PATIENCE) if lap else turn
+            if is_done(task) or stop[0] or task.next_work > turn:
+                continue
+            mine = Found(found.points[row], found.prices[row])
+            dearest = list_options(work, grid, reaches[row])
+            _ascend(work, goal, mine, dearest, grid.power, turn, stop)
+            if not lap and not is_done(task):
+                climb(work, goal, mine, allowance * CLIMB, stop)
+            # Where no single move helps, a dive with no limit still finds some flip, or proves that there is none.
+            if task.best == inf and not is_done(task) and exhaust(work, goal, mine, inf, 2 * turn, stop):
+                task.floor = task.best
+            pool -= task.work - tasks[row].work
+            tasks[row] = task
+    for row in range(len(tasks)):
+        for entry in range(found.prices.shape[1]):
+            for feature in range(len(work.point) if found.prices[row, entry] < inf else 0):
+                cell = np.int64(found.points[row, entry, feature])
+                found.points[row, entry, feature] = value_in(grid, reaches[row], feature, cell)
 
 
 @kernel
-def search_row(
-    work: Workspace, goal: Goal, found: Found, task: np.void, dearest: float, power: float, stop: np.ndarray
-) -> None:
-    state, K = work.state[0], work.knobs
-    allowance, budget = task.allowance, task.budget
-    double = K[5] ** power
-    end = budget if task.budget_only else inf
-    limit = max(budget / K[6] ** power, task.floor * double)
-    # Cheap limits first.
-    while task.floor < min(state.best, end):
-        limit = min(limit, end)
-        limit = limit if limit <= dearest else inf
-        if not exhaust(work, goal, found, limit, state.work + K[7], stop):
-            break
-        task.floor = min(limit, state.best)
-        limit *= double
-    if task.floor >= min(state.best, end) or state.best <= state.content:
-        return
-    reach = limit * K[8] ** power
-    while True:
-        climb(work, goal, found, min(reach, state.best), state.work + allowance * K[9], stop)
-        if state.best < reach or reach > dearest or reach >= state.best or task.budget_only:
-            break
-        reach *= 4**power
-    if task.floor < budget < state.best and exhaust(work, goal, found, budget, state.work + allowance * K[10], stop):
-        task.floor = min(budget, state.best)
-    if task.budget_only:
-        return
-    if exhaust(work, goal, found, inf, state.work + allowance * K[11], stop):
-        task.floor = state.best
-    deadline = state.work + allowance * K[12]
-    while task.floor < state.best:
-        if not exhaust(work, goal, found, limit, deadline, stop):
-            break
-        task.floor = max(task.floor, min(limit, state.best))
-        limit = task.floor * K[13] ** power
-
-
-def _compiled(digest: str) -> Callable[..., None]:
-    def search_rows(
-        work: Workspace,
-        grid: Grid,
-        goal: Goal,
-        reaches: np.ndarray,
-        tasks: np.ndarray,
-        points: np.ndarray,
-        prices: np.ndarray,
-        stop: np.ndarray,
-    ) -> None:
-        """Fills `points` and `prices` with each row's `Found`, in values, and updates its task."""
-        state = work.state[0]
-        for row in range(len(tasks) if digest else 0):
-            task, found = tasks[row], Found(points[row], prices[row])
-            state.best, state.budget, state.additive = task.ceiling, task.budget, task.additive
-            state.content = max(task.floor, task.budget) if task.budget_only else task.floor
-            state.unsettled, state.work, state.work_to_budget, state.nodes = inf, 0, -1, 0
-            dearest = list_options(work, grid, reaches[row], task.ceiling)
-            search_row(work, goal, found, task, dearest, grid.power, stop)
-            task.floor = min(task.floor, state.unsettled)
-            task.work, task.work_to_budget, task.nodes = state.work, state.work_to_budget, state.nodes
-            for entry in range(len(found.prices)):
-                for feature in range(len(work.point) if found.prices[entry] < inf else 0):
-                    cell = np.int64(found.points[entry, feature])
-                    found.points[entry, feature] = value_in(grid, reaches[row], feature, cell)
-
-    return entry_point(search_rows)
-
-
-search_rows = _compiled(source_digest())
+def _ascend(work: Workspace, goal: Goal, found: Found, dearest: float, power: float, turn: float, stop: Any) -> None:
+    """Exhausts ever higher limits, while the next is foreseen to take no more than a `turn` of work."""
+    task, retries = work.task[0], 2
+    while not is_done(task) and task.next_work <= turn and not stop[0]:
+        milestone = task.best if is_decided(task) else task.budget
+        limit = max(task.limit, task.floor * np.exp(task.stride * power))
+        if limit * np.exp(task.stride * power / 2) >= min(milestone, dearest):
+            limit = milestone
+        start, patience = task.work, turn * (PATIENCE if task.last_work else 1)
+        if not exhaust(work, goal, found, limit, patience, stop):
+            if not task.last_work and retries:  # the budget was no guide to this row's scale
+                task.limit, retries = min(limit, task.best, dearest) / 8**power, retries - 1
+                continue
+            task.stride, task.next_work = max(task.stride / 2, NARROWEST_STRIDE), turn * PATIENCE / 2
+            return
+        spent = task.work - start + 1.0
+        steepness = np.log(max(spent / task.last_work, 1.1)) / task.stride if task.last_work else 0.0
+        task.stride = min(max(np.log(GROWTH) / steepness, NARROWEST_STRIDE), WIDEST_STRIDE)
+        task.floor, task.limit = min(limit, task.best), 0.0
+        task.last_work, task.next_work = spent, spent * np.exp(steepness * task.stride)

@@ -1,0 +1,108 @@
+"""The trees cut down to a box, and the routes that are left through them."""
+
+import numpy as np
+
+from riskcheck.search.compiled import kernel
+from riskcheck.search.trees.layout import Workspace
+
+
+@kernel
+def prune_trees(work: Workspace, depth: int, room: float) -> int:
+    """Copies the parent's trees without the branches that cost `room` or more, and sums up the cheapest point.
+
+    Returns the number of routes. Those of a tree lie together, parents first; a tree with only one is folded away.
+    """
+    parent, box = work.boxes[depth - 1], work.boxes[depth]
+    links, tests, routes, columns = work.links, work.tests, work.routes, len(work.sums)
+    for column in range(columns):
+        work.folded[depth, column], work.sums[column] = work.folded[depth - 1, column], 0.0
+    box.trees = trees_end = parent.links_end
+    top = trees_end + parent.trees_end - parent.trees
+    count = visits = 0
+    for tree in range(parent.trees, parent.trees_end):
+        first = at = count
+        root = routes[first]
+        root.node, root.slot, root.parent, root.price, root.features = links[tree], trees_end, -1, 0.0, 0
+        root.exact, root.outer = True, -1
+        count += 1
+        while at < count:
+            route, eldest = routes[at], count
+            node, slot = route.node, route.slot
+            while node >= 0:
+                visits += 1
+                number = np.uint32(links[np.uint32(node)])
+                test = tests[number]
+                if test.extra < room:
+                    bit = np.uint64(1) << np.uint64(test.feature & 63)
+                    price = route.price + test.extra
+                    if route.features & bit:
+                        price -= min(test.extra, _paid_for(test.feature, at, routes, tests))
+                    if price < room:
+                        far = routes[count]
+                        far.node, far.slot = links[np.uint32(node + 2 - test.near)], top + 2 - test.near
+                        far.parent, far.test, far.price, far.features = at, number, price, route.features | bit
+                        far.dearest = number
+                        if at > first and tests[route.dearest].extra > test.extra:
+                            far.dearest = route.dearest
+                        far.exact = route.exact and _is_exact(routes, tests, eldest, count, room)
+                        links[slot], links[top], test.seen = top, number, 1
+                        slot, top, count = top + 1 + test.near, top + 3, count + 1
+                node = links[np.uint32(node + 1 + test.near)]
+            links[slot], route.leaf = node, ~node
+            at += 1
+        if count == first + 1:
+            count = first
+            for column in range(columns):
+                work.folded[depth, column] += work.values[root.leaf, column]
+        else:
+            trees_end += 1
+            for column in range(columns):
+                work.sums[column] += work.values[root.leaf, column]
+    for column in range(columns):
+        work.sums[column] += work.folded[depth, column]
+    box.trees_end, box.links_end = trees_end, top
+    work.task[0].work += visits + count
+    _keep_seen_tests(work, depth)
+    return count
+
+
+@kernel
+def _paid_for(feature: int, at: int, routes: np.ndarray, tests: np.ndarray) -> float:
+    paid = 0.0
+    while routes[at].parent >= 0:
+        if tests[routes[at].test].feature == feature:
+            paid = max(paid, tests[routes[at].test].extra)
+        at = routes[at].parent
+    return paid
+
+
+@kernel
+def _is_exact(routes: np.ndarray, tests: np.ndarray, eldest: int, at: int, room: float) -> bool:
+    """Whether an affordable point takes this route exactly when it is beyond its test and not beyond `outer`."""
+    route = routes[at]
+    test, parent = tests[route.test], routes[route.parent]
+    if parent.parent >= 0 and not (0 <= test.ray == tests[parent.test].ray and test.reach >= tests[parent.test].reach):
+        return False
+    route.outer = parent.outer
+    for sibling in range(eldest, at):  # the earlier ways out of the parent
+        other = tests[routes[sibling].test]
+        if other.feature != test.feature:
+            if routes[sibling].price + route.price - parent.price < room:
+                return False
+        elif min(test.ray, other.ray) < 0:
+            return False
+        elif other.ray == test.ray and (route.outer < 0 or other.reach < tests[route.outer].reach):
+            route.outer = routes[sibling].test
+    return route.outer < 0 or test.reach <= tests[route.outer].reach
+
+
+@kernel
+def _keep_seen_tests(work: Workspace, depth: int) -> None:
+    box, end = work.boxes[depth], work.boxes[depth - 1].tests_end
+    for index in range(box.choices, box.choices_end):
+        choice, start = work.choices[index], end
+        for at in range(choice.tests, choice.tests_end):
+            work.live[end] = work.live[at]
+            end += work.tests[work.live[at]].seen
+        choice.tests, choice.tests_end = start, end
+    box.tests_end = end
