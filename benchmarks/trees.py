@@ -1,0 +1,95 @@
+"""The exact tree search beside Veritas under L∞, by CPU time; then on one worker and on two, by the clock.
+
+    pip install --no-deps dtai-veritas
+    python -m benchmarks.trees [SUITE] [--rows N] [--start DISTANCE]
+
+A suite needs a two-class boosted model, numeric features and no gaps. Without one, a model is trained on made-up rows.
+Veritas gets the same trees in coordinates where its norm is the suite's, cut down to each row's limits off the clock,
+and runs its robustness search at its defaults: ten bisections from DISTANCE, in at most ten seconds. It knows no grid.
+"""
+
+import argparse
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import veritas
+from threadpoolctl import threadpool_limits
+
+from benchmarks.hard_trees import ordinary, timed
+from riskcheck.attacks import Problem
+from riskcheck.attacks.minimal import minimal
+from riskcheck.search.conditions import ways_to_flip
+
+
+def as_veritas(problem: Problem) -> veritas.AddTree:
+    """Trees whose sum is positive where the first row's goal is met."""
+    ensemble, weights = problem.victim.structure(), problem.space.weights
+    (way,) = ways_to_flip(ensemble.link, problem.victim.decision, problem.wanted[0])
+    sign, trees = way.weights[0, 0], veritas.AddTree(1, veritas.AddTreeType.REGR)
+    trees.set_base_score(0, sign * ensemble.base[0] - (way.needed[0] + way.enough[0]) / 2)
+    for root in ensemble.roots:
+        tree = trees.add_tree()
+        pending = [(root, tree.root())]
+        while pending:
+            node, theirs = pending.pop()
+            if (feature := ensemble.feature[node]) < 0:
+                tree.set_leaf_value(theirs, 0, sign * ensemble.values[node, 0])
+                continue
+            tree.split(theirs, int(feature), ensemble.edges[feature][ensemble.cut[node] - 1] * weights[feature])
+            pending += [(ensemble.left[node], tree.left(theirs)), (ensemble.right[node], tree.right(theirs))]
+    return trees
+
+
+def by_veritas(problem: Problem, start: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each row's upper and lower bound, and the CPU milliseconds a row."""
+    trees, weights, bounds, spent = as_veritas(problem), problem.space.weights, [], 0.0
+    for row in problem.rows:
+        low, high = problem.space.limits(row)
+        low, high = np.minimum(low, row) * weights, np.nextafter(np.maximum(high, row) * weights, np.inf)
+        legal = trees.prune([veritas.Interval(*ends) for ends in zip(low, high, strict=True)])
+        began = time.process_time()
+        search = veritas.VeritasRobustnessSearch(row * weights, start, None, legal, search_guard=1e-12, silent=True)
+        bounds.append(search.search()[1:])
+        spent += time.process_time() - began
+    lower, upper = np.transpose(bounds)
+    return upper, lower, 1000 * spent / len(problem)
+
+
+def report(name: str, upper: np.ndarray, lower: np.ndarray, spent: float) -> float:
+    finite = upper < np.inf
+    gap, closed = np.median(1 - lower[finite] / upper[finite]), np.mean(lower >= upper * (1 - 1e-9))
+    print(f"{name:<28}{len(upper):>5} rows {spent:>9.2f} ms a row   median gap {gap:>6.1%}   closed {closed:.0%}")
+    return spent
+
+
+def by_the_clock(problem: Problem) -> float:
+    start = time.perf_counter()
+    minimal(problem)
+    return time.perf_counter() - start
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("suite", nargs="?", type=Path)
+    parser.add_argument("--rows", type=int, default=8, help="for Veritas")
+    parser.add_argument("--start", type=float, default=0.05, metavar="DISTANCE")
+    options = parser.parse_args(argv)
+    with threadpool_limits(1):
+        problem = ordinary(options.suite, None, 100)
+        spent = report("riskcheck, the suite's norm", *timed(problem))
+        space = replace(problem.space, norm=np.inf)
+        cube = replace(problem, space=space, victim=replace(problem.victim, space=space, _derived={}))
+        report("riskcheck, L∞", *timed(cube))
+        ours = report("riskcheck, L∞", *timed(cube[: options.rows]))
+        theirs = report("Veritas, L∞", *by_veritas(cube[: options.rows], options.start))
+        print(f"On the same rows, riskcheck is {theirs / ours:,.0f} times as fast.")
+        many = problem[np.arange(max(int(4000 / spent), 512)) % len(problem)]
+        one, two = (by_the_clock(replace(many, workers=workers)) for workers in (1, 2))
+        print(f"{len(many):,} rows: {one:.2f} s on one worker, {two:.2f} s on two; {one / two:.2f} times as fast.")
+
+
+if __name__ == "__main__":
+    main()
