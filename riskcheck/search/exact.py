@@ -8,20 +8,22 @@ from riskcheck.search.rules import search_under_rules
 from riskcheck.search.trees import ROWS_A_CALL, tree_solver
 
 ROWS_A_BATCH = 256  # where NumPy does much of the work, and needs many rows to pay for a call
+CELLS_A_BATCH = 16_384  # under rules, each row is repeated for each of its boxes
 
 
 def search_exactly(problem: Problem, structure: Ensemble | Additive) -> Proposal:
     victim, has_rules = problem.victim, bool(problem.space.constraints or problem.space.formulas)
+    batch = min(ROWS_A_BATCH, max(CELLS_A_BATCH // problem.rows.shape[1], 16))
     if isinstance(structure, Ensemble):
         solver = victim.once("solver", lambda: tree_solver(structure))
-        edges, subject, size = structure.edges, "trees", ROWS_A_BATCH if has_rules else ROWS_A_CALL
+        subject, size = "trees", batch if has_rules else ROWS_A_CALL
     else:
         solver = victim.once("solver", lambda: additive_solver(structure, victim))
-        edges, subject, size = [term.edges for term in structure.terms], "terms", ROWS_A_BATCH
+        subject, size = "terms", batch
     method = f"exact branch and bound over the model's {subject}" + " and the suite's rules" * has_rules
 
     def search(part: Problem) -> Proposal:
-        answer = search_under_rules(part, solver, edges) if has_rules else solver(part, Region.whole(part))
+        answer = search_under_rules(part, solver, structure) if has_rules else solver(part, Region.whole(part))
         return Proposal(answer.rows, answer.lower_bounds, answer.work_to_budget > 0.5, method)
 
     return problem.map(search, size)

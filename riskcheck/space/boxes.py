@@ -1,25 +1,20 @@
 """Boxes of edits, shrunk to what the rules and a limit on perceptibility leave of them."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from riskcheck.space.expressions import TOLERANCE, Expression
 from riskcheck.space.intervals import HUGE, Interval, enclose, may_hold, padded
 from riskcheck.space.narrowing import narrow, required
-from riskcheck.space.space import Space
+
+if TYPE_CHECKING:
+    from riskcheck.space.space import Space
 
 MOST_PASSES = 6
-
-
-def tied_part(space: Space) -> tuple[list[int], Space]:
-    """The features that rules read or derive, and the space of those alone."""
-    rules = [*space.constraints, *space.formulas.values()]
-    tied = sorted({*space.formulas, *(index for rule in rules for index in rule.inputs)})
-    features = (space.features[index] for index in tied)
-    renumbered = tuple(replace(f, formula=f.formula.among(tied)) if f.formula else f for f in features)
-    return tied, Space(renumbered, tuple(rule.among(tied) for rule in space.constraints), space.norm)
 
 
 @dataclass(frozen=True)
@@ -35,23 +30,25 @@ class Boxes:
     binds: np.ndarray  # (boxes, constraints)
 
     @staticmethod
-    def whole(space: Space, old: np.ndarray) -> "Boxes":
+    def whole(space: Space, old: np.ndarray) -> Boxes:
         derived = np.isin(np.arange(old.shape[1]), list(space.formulas))
         least, most = space.limits(old)
         least, most = np.where(derived, -HUGE, least), np.where(derived, HUGE, most)
         blank = np.isnan(old) | derived | [feature.optional and feature.changeable for feature in space.features]
-        binds = np.array([rule.binds(old) for rule in space.constraints], bool).reshape(-1, len(old)).T
+        binds = (
+            np.array([rule.binds(old) for rule in space.constraints], bool).reshape(len(space.constraints), len(old)).T
+        )
         low, high = np.fmin(least, old).clip(-HUGE, HUGE), np.fmax(most, old).clip(-HUGE, HUGE)
         return Boxes(old, least, most, low, high, blank, binds)
 
     @staticmethod
-    def join(*parts: "Boxes") -> "Boxes":
+    def join(*parts: Boxes) -> Boxes:
         return Boxes(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Boxes)))
 
-    def __getitem__(self, which: Any) -> "Boxes":
+    def __getitem__(self, which: Any) -> Boxes:
         return Boxes(*(getattr(self, field.name)[which] for field in fields(Boxes)))
 
-    def copy(self) -> "Boxes":
+    def copy(self) -> Boxes:
         return replace(self, low=self.low.copy(), high=self.high.copy(), blank=self.blank.copy())
 
     @property
@@ -81,7 +78,7 @@ class Boxes:
         moves = space.moves(self.old, self.nearest(self.old))
         return np.where(self.blank, np.minimum(moves, 1), moves) * space.importances
 
-    def contracted(self, space: Space, ceiling: np.ndarray | None = None) -> "Boxes":
+    def contracted(self, space: Space, ceiling: np.ndarray | None = None) -> Boxes:
         """Smaller boxes, perhaps empty, that keep every legal edit less perceptible than `ceiling`."""
         result, pending = self.copy(), np.arange(len(self.old))
         for _ in range(MOST_PASSES):
@@ -91,39 +88,49 @@ class Boxes:
                 boxes._contract(space, None if ceiling is None else ceiling[pending])
                 shrunk = (boxes.high / 2 - boxes.low / 2 < 0.8 * before) & (before > 0)
             shrunk |= boxes.blank != result.blank[pending]
-            result.low[pending], result.high[pending], result.blank[pending] = boxes.low, boxes.high, boxes.blank
+            result._put(pending, boxes)
             if not len(pending := pending[shrunk.any(axis=1) & ~boxes.empty]):
                 break
         return result
 
     def settle(self, space: Space, wanted: np.ndarray) -> np.ndarray:
-        """An edit in each box near `wanted`, which is usually legal if any is, equalities included.
+        """An edit in each box near `wanted`, which is usually legal if any is, equalities included; else `old`.
 
-        Features are fixed one at a time, each within what the earlier ones left to it. The coarse go first,
-        since a fine one can make up for them.
+        Features are fixed one at a time, each within what the earlier ones left to it. Large moves go first, so
+        that they survive; if that leads nowhere, coarse features do, since a fine one can make up for them.
         """
-        boxes = self.copy()
-        fineness = [-min(np.diff(f.values), default=f.step) / f.scale for f in space.features]
-        for index in np.argsort(fineness, kind="stable"):
-            feature = space.features[index]
-            if feature.formula or not (free := ~boxes.fixed[:, index] & ~boxes.empty).any():
-                continue
-            part = boxes[free]
-            low, high, old = part.low[:, index], part.high[:, index], part.old[:, index]
-            value = feature.snap(old, part.nearest(wanted[free])[:, index])
-            if feature.continuous:  # a box's ends were rounded outward, so they may be just illegal
-                inset = np.minimum((high - low) / 2, 10 * TOLERANCE * (1 + feature.scale))
-                value = np.where(
-                    (value == old) & (value > low) & (value < high), old, value.clip(low + inset, high - inset)
-                )
-            part.pin(index, value)
-            part = part.contracted(space)
-            boxes.low[free], boxes.high[free], boxes.blank[free] = part.low, part.high, part.blank
+        steps = np.array([min(np.diff(f.values), default=f.step) for f in space.features]) * space.weights
+        boxes = self._fixed_in_turn(space, wanted, np.maximum(steps, space.moves(self.old, wanted) * space.importances))
+        if (failed := boxes.empty).any():
+            boxes._put(failed, self[failed]._fixed_in_turn(space, wanted[failed], steps))
         return space.derive(self.old, np.where(boxes.empty[:, None], self.old, boxes.nearest(self.old)))
 
-    def pin(self, features: Any, values: np.ndarray) -> None:
-        self.blank[:, features] = gap = np.isnan(values)
-        self.low[:, features], self.high[:, features] = np.where(gap, HUGE, values), np.where(gap, -HUGE, values)
+    def _fixed_in_turn(self, space: Space, wanted: np.ndarray, priority: np.ndarray) -> Boxes:
+        boxes, plain = self.contracted(space), np.array([feature.changeable for feature in space.features])
+        inset = np.array([feature.continuous for feature in space.features]) * 10 * TOLERANCE * (1 + space.scales)
+        while (unfinished := (free := plain & ~boxes.fixed).any(axis=1) & ~boxes.empty).any():
+            part = boxes[unfinished]
+            values = part.nearest(wanted[unfinished])
+            # The ends of a continuous range were rounded outward, so they may be just illegal.
+            with np.errstate(over="ignore", invalid="ignore"):
+                room = np.minimum((part.high - part.low) / 2, inset)
+                values = np.where(values == part.old, values, values.clip(part.low + room, part.high - room))
+            values = np.column_stack([f.snap(part.old[:, j], values[:, j]) for j, f in enumerate(space.features)])
+            at, claims = np.zeros(values.shape, bool), np.where(free, priority, -1)[unfinished]
+            for group in np.unique(space.groups):  # which cannot get in one another's way
+                at[np.arange(len(at)), np.where(space.groups == group, claims, -2).argmax(axis=1)] = True
+            at &= free[unfinished]
+            part.pin(at, values[at])
+            boxes._put(unfinished, part.contracted(space))
+        return boxes
+
+    def _put(self, which: np.ndarray, boxes: Boxes) -> None:
+        self.low[which], self.high[which], self.blank[which] = boxes.low, boxes.high, boxes.blank
+
+    def pin(self, at: Any, values: np.ndarray) -> None:
+        """Leaves the entries that `at` selects no choice but these values or gaps."""
+        self.blank[at] = gap = np.isnan(values)
+        self.low[at], self.high[at] = np.where(gap, HUGE, values), np.where(gap, -HUGE, values)
 
     def _contract(self, space: Space, ceiling: np.ndarray | None) -> None:
         if ceiling is not None:

@@ -1,6 +1,6 @@
 """Formulas and rules as trees of a few operations, evaluated on encoded rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -69,6 +69,17 @@ class Operation:
 Node = Constant | Column | Operation
 
 
+def _walk(root: Node) -> Iterator[Node]:
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        pending += node.operands if isinstance(node, Operation) else ()
+
+
+def inputs_of(root: Node) -> list[int]:
+    return sorted({node.index for node in _walk(root) if isinstance(node, Column)})
+
+
 @dataclass(frozen=True)
 class Expression:
     text: str
@@ -77,14 +88,13 @@ class Expression:
     @cached_property
     def inputs(self) -> list[int]:
         """The features that it reads."""
-        pending, found = [self.root], set()
-        while pending:
-            node = pending.pop()
-            if isinstance(node, Column):
-                found.add(node.index)
-            elif isinstance(node, Operation):
-                pending += node.operands
-        return sorted(found)
+        return inputs_of(self.root)
+
+    @cached_property
+    def has_equation(self) -> bool:
+        """Whether it equates amounts of several features, so that one can hardly move without another."""
+        equations = (node for node in _walk(self.root) if isinstance(node, Operation) and node.name == "==")
+        return any(len(inputs_of(equation)) > 1 for equation in equations)
 
     def evaluate(self, rows: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskcheck.space.expressions import OPERATIONS, Column, Constant, Expression, Node, slack
+from riskcheck.space.expressions import OPERATIONS, Column, Constant, Expression, Node
 
 HUGE = float(np.finfo(float).max)
 ROUNDING = 2e-15  # relative; covers a few operations, `log` and `**` among them
@@ -89,14 +89,15 @@ def quotient(a: Interval, b: Interval) -> Interval:
     return hull(_corners(np.divide, a, divisor), wild, b.wild | ((b.low < 0) & (b.high > 0)))
 
 
-def _power(a: Interval, b: Interval) -> Interval:
+def power(a: Interval, b: Interval) -> Interval:
     """Monotone in each operand for a positive base, and on either side of zero for a fixed exponent."""
     touches_zero = (a.low <= 0) & (a.high >= 0)
     fixed, whole = b.low == b.high, b.low == np.rint(b.low)
     values = _corners(np.power, a, b)
     values += [np.where(touches_zero, np.power(zero, b.low), np.nan) for zero in (0.0, -0.0)]
     unknown = a.wild | b.wild | ((a.low < 0) & ~fixed)
-    return padded(hull(values, (a.low < 0) & ~whole, unknown))
+    wild = unknown | ((a.low < 0) & ~whole) | (touches_zero & (b.low < 0))
+    return padded(hull(values, wild, unknown))
 
 
 def _extreme(pick: Any) -> Callable[[Interval, Interval], Interval]:
@@ -134,7 +135,7 @@ _FORWARD: dict[str, Callable[..., Interval]] = {
     "-": difference,
     "*": product,
     "/": quotient,
-    "**": _power,
+    "**": power,
     "min": _extreme(np.minimum),
     "max": _extreme(np.maximum),
     "abs": magnitude,

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from riskcheck.space import encoding
+from riskcheck.space.boxes import Boxes
 from riskcheck.space.expressions import TOLERANCE, Expression
 from riskcheck.space.feature import Feature
 
@@ -55,6 +56,15 @@ class Space:
         found = {index: feature.formula for index, feature in enumerate(self.features) if feature.formula}
         order = TopologicalSorter({index: formula.inputs for index, formula in found.items()}).static_order()
         return {index: found[index] for index in order if index in found}
+
+    @cached_property
+    def tied(self) -> tuple[list[int], "Space"]:
+        """The features that rules read or derive, and the space of those alone."""
+        rules = [*self.constraints, *self.formulas.values()]
+        tied = sorted({*self.formulas, *(index for rule in rules for index in rule.inputs)})
+        features = (self.features[index] for index in tied)
+        renumbered = tuple(replace(f, formula=f.formula.among(tied)) if f.formula else f for f in features)
+        return tied, Space(renumbered, tuple(rule.among(tied) for rule in self.constraints), self.norm)
 
     def locking(self, names: Collection[str]) -> "Space":
         features = tuple(replace(f, change="never") if f.name in names else f for f in self.features)
@@ -111,12 +121,16 @@ class Space:
         """For each constraint, on the last axis, whether it binds the edit and the edit breaks it."""
         broken = np.zeros((*np.broadcast_shapes(old.shape, new.shape)[:-1], len(self.constraints)), bool)
         for index, rule in enumerate(self.constraints):
-            broken[..., index] = rule.holds(old) & ~rule.reads_gap(old) & ~rule.reads_gap(new) & ~rule.holds(new)
+            broken[..., index] = rule.binds(old) & ~rule.reads_gap(new) & ~rule.holds(new)
         return broken
 
     def obeys(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Whether a snapped edit is legal: it breaks no constraint, and its derived features are defined."""
         return ~self.broken(old, new).any(axis=-1) & ~np.isinf(new[..., list(self.formulas)]).any(axis=-1)
+
+    def blamed(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """The features behind the rules that a snapped edit does not obey."""
+        return self.broken(old, new) @ self._constraint_sources | np.isinf(new) @ self.sources
 
     def legal(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Whether any edit at all is legal."""
@@ -130,16 +144,21 @@ class Space:
         return legal & follows & self.obeys(old, new)
 
     def project(self, old: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """A legal row near `wanted`: snapped, with the inputs of broken rules drawn back toward `old`."""
+        """A legal row near `wanted`: snapped, with equations balanced and other rules' inputs drawn back to `old`."""
         new = self.snap(old, wanted)
         if not (self.constraints or self.formulas):
             return new
         old = np.broadcast_to(old, new.shape)
+        equations = [index for index, rule in enumerate(self.constraints) if rule.has_equation]
+        if equations and (wrong := self.broken(old, new)[..., equations].any(axis=-1)).any():
+            (tied, part), start, end = self.tied, old[wrong], new[wrong]
+            end[:, tied] = Boxes.whole(part, start[:, tied]).settle(part, end[:, tied])
+            new[wrong] = end
         for kept in (0.9, 0.8, 0.7, 0.5, 0.5, *[0.0] * (len(self.constraints) + 1)):
             if not (wrong := ~self.obeys(old, new)).any():
                 break
             start, end = old[wrong], new[wrong]
-            blamed = self.broken(start, end) @ self._constraint_sources | np.isinf(end) @ self._sources
+            blamed = self.blamed(start, end)
             between = start + kept * (end - start)
             back = np.where(np.isnan(between) | self._is_category, end if kept else start, between)
             new[wrong] = self.snap(start, np.where(blamed, back, end))
@@ -150,7 +169,7 @@ class Space:
         return np.array([feature.kind == "category" for feature in self.features])
 
     @cached_property
-    def _sources(self) -> np.ndarray:
+    def sources(self) -> np.ndarray:
         """Entry i, j: feature i is feature j, or follows from it."""
         sources = np.eye(len(self.features), dtype=bool)
         for index, formula in self.formulas.items():
@@ -158,6 +177,14 @@ class Space:
         return sources
 
     @cached_property
+    def groups(self) -> np.ndarray:
+        """A number for each feature, the same for those that rules link, directly or through others."""
+        groups = np.arange(len(self.features))
+        for linked in (*self._constraint_sources, *self.sources[list(self.formulas)]):
+            groups[np.isin(groups, groups[linked])] = groups[linked].min(initial=len(groups))
+        return groups
+
+    @cached_property
     def _constraint_sources(self) -> np.ndarray:
-        rows = [self._sources[rule.inputs].any(axis=0) for rule in self.constraints]
+        rows = [self.sources[rule.inputs].any(axis=0) for rule in self.constraints]
         return np.array(rows, bool).reshape(len(rows), len(self.features))

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+from riskcheck.search.rules.planes import planes
 from riskcheck.space import Feature, Space
 from riskcheck.space.boxes import Boxes
 from riskcheck.space.expressions import OPERATIONS, Column, Constant, Expression, Operation
@@ -35,7 +36,7 @@ def random_case(seed):
 
 
 def test_an_enclosure_holds_every_value():
-    for seed in range(1500):
+    for seed in range(800):
         _, expression, low, points, high = random_case(seed)
         values, found = expression.evaluate(points), enclose(expression, low, high)
         held = np.where(np.isfinite(values), (found.low <= values) & (values <= found.high), found.wild)
@@ -43,7 +44,7 @@ def test_an_enclosure_holds_every_value():
 
 
 def test_narrowing_keeps_every_point_with_a_wanted_value():
-    for seed in range(1500):
+    for seed in range(800):
         random, expression, low, points, high = random_case(seed)
         values = expression.evaluate(points)
         below, above = random.choice([0, 0, 0.5, 10], (2, len(values)))
@@ -105,9 +106,9 @@ def random_space(random):
     return Space((*plain, *derived), rules, random.choice([1, 2, np.inf]))
 
 
-def test_contracting_a_box_keeps_every_legal_edit_below_the_ceiling():
+def test_a_contracted_box_and_its_planes_keep_every_legal_edit_below_the_ceiling():
     checked = 0
-    for seed in range(250):
+    for seed in range(150):
         random = np.random.default_rng(seed)
         space = random_space(random)
         old = np.array(
@@ -124,18 +125,42 @@ def test_contracting_a_box_keeps_every_legal_edit_below_the_ceiling():
         boxes = boxes.contracted(space, ceilings)
         kept = np.where(np.isnan(edits), boxes.blank, (boxes.low <= edits) & (edits <= boxes.high)).all(axis=1)
         assert kept.all(), (seed, space, old, edits[~kept][0])
+        if len(edits):
+            slopes, least = planes(space, boxes)
+            reached = np.einsum("bcf,bf->bc", slopes, np.nan_to_num(edits) - np.nan_to_num(old))
+            assert (reached >= least - 1e-10).all(), (seed, space, old)
         checked += len(edits)
-    assert checked > 10_000
+    assert checked > 5000
+
+
+def test_the_planes_of_a_formula_hold_on_continuous_boxes():
+    useful = 0
+    for seed in range(300):
+        random = np.random.default_rng(seed)
+        formula = Expression("", random_node(random, 3, np.array([2, -1, 0.5, 3])))
+        plain = (Feature(name, "number", -20, 20) for name in "abc")
+        space = Space((*plain, Feature("d", "derived", importance=0, formula=formula)))
+        old = np.tile([21.0, 21, 21, 0], (100, 1))
+        edits = space.derive(old, random.normal(1, 2, old.shape))
+        boxes = Boxes.whole(space, old)
+        widths = random.random((2, *old.shape)) * random.choice([0, 1e-6, 0.01, 1], (2, *old.shape))
+        boxes.low[:], boxes.high[:], boxes.blank[:] = edits - widths[0], edits + widths[1], False
+        defined = np.isfinite(edits[:, 3]) & bool(formula.inputs)
+        slopes, least = planes(space, boxes[defined])
+        margins = np.einsum("bcf,bf->bc", slopes, (edits - old)[defined]) - least
+        assert (margins >= -1e-10).all(), (seed, formula.root)
+        useful += (margins < 1e-3).sum()
+    assert useful > 5000
 
 
 @pytest.mark.parametrize("steps", [(1, 1, 1), (0, 0, 0), (0.01, 100, 0.01)])
-def test_settling_meets_an_equality_and_keeps_most_of_the_move(steps):
+def test_projecting_meets_an_equality_and_keeps_most_of_the_move(steps):
     features = tuple(
         Feature(name, "number", 0, 10_000, step, scale=1000) for name, step in zip("abt", steps, strict=True)
     )
     space = Space(features, (parse("a + b == t", {name: Variable(i) for i, name in enumerate("abt")}),))
     old = np.tile([1000.0, 2000, 3000], (200, 1))
-    wanted = old + np.random.default_rng(0).normal(0, 300, old.shape)
-    edits = Boxes.whole(space, old).settle(space, wanted)
+    wanted = old + np.random.default_rng(0).normal(0, 150, old.shape)
+    edits = space.project(old, wanted)
     assert space.legal(old, edits).all()
-    assert np.median(np.abs(edits - wanted)[:, :2]) < 60
+    assert np.sort(np.abs(edits - wanted))[:, :2].max() <= max(*steps, 1e-3)

@@ -26,6 +26,7 @@ class Rows(NamedTuple):
     may_stay: np.ndarray
     may_blank: np.ndarray
     own_gain: np.ndarray  # (rows, features, sums)
+    tilts: np.ndarray  # (rows, further conditions, features): the gain toward each from a move by one position
 
 
 class Terms(NamedTuple):
@@ -46,7 +47,7 @@ def list_options(
     Gains are over the row's own values, with `benefit` times each piece's error.
     """
     pieces, features = terms.pieces, len(terms.whole)
-    options = np.empty((len(pieces.start) + 3 * features + 1, GAINS + 2 * len(weights)))
+    options = np.empty((len(pieces.start) + 3 * features + 1, GAINS + 2 * (len(weights) + rows.tilts.shape[1])))
     count, flat = 0, np.zeros(weights.shape[1])
     for feature in range(features):
         own, own_gain, stays = rows.own[row, feature], rows.own_gain[row, feature], rows.may_stay[row, feature]
@@ -54,11 +55,11 @@ def list_options(
         jump = importance**power if power else 0.0
         if stays:
             _describe(options[count], feature, own, own, False, own, 0.0, 0.0, own)
-            options[count, GAINS:] = 0
             count += 1
         if rows.may_blank[row, feature] and importance <= radius:
             _describe(options[count], feature, GAP, GAP, False, GAP, 0.0, jump, GAP)
-            count += _weigh(options[count], weights, terms.gap_gain[feature], own_gain, flat, 0.0) or not stays
+            _weigh(options[count], weights, terms.gap_gain[feature], own_gain, flat, 0.0)
+            count += _helps(options[count]) or not stays
         low, high, weight = rows.low[row, feature], rows.high[row, feature], terms.weight[feature]
         if own == GAP or terms.category[feature]:
             weight, high = 0.0, high if importance <= radius else -np.inf
@@ -73,31 +74,39 @@ def list_options(
                 if start <= end:
                     line, error = options[count], benefit * pieces.error[piece]
                     _describe(line, feature, start, end, whole, own, weight * (power > 0), jump, pieces.anchor[piece])
-                    count += (
-                        _weigh(line, weights, pieces.gain[piece], own_gain, pieces.slope[piece], error) or not stays
-                    )
+                    _weigh(line, weights, pieces.gain[piece], own_gain, pieces.slope[piece], error)
+                    for extra in range(rows.tilts.shape[1]):
+                        column, tilt = GAINS + 2 * (len(weights) + extra), rows.tilts[row, extra, feature]
+                        line[column], line[column + 1] = tilt * (line[ANCHOR] - (own != GAP) * own), tilt
+                    count += _helps(line) or not stays
     return options[:count]
 
 
 @compiled
 def _describe(line: np.ndarray, *fields: float) -> None:
     line[FEATURE], line[START], line[END], line[WHOLE], line[ORIGIN], line[WEIGHT], line[FIXED], line[ANCHOR] = fields
+    line[GAINS:] = 0
 
 
 @compiled
 def _weigh(
     line: np.ndarray, weights: np.ndarray, at_anchor: np.ndarray, own: np.ndarray, slope: np.ndarray, error: float
-) -> bool:
-    """Fills in a line's gains. Returns whether it can beat leaving the feature alone."""
-    helps = False
+) -> None:
     for condition in range(len(weights)):
         level = rise = 0.0
         for index, weight in enumerate(weights[condition]):
             level += weight * (at_anchor[index] - own[index]) + abs(weight) * error
             rise += weight * slope[index]
         line[GAINS + 2 * condition], line[GAINS + 2 * condition + 1] = level, rise
-        helps |= level + max(rise * (line[START] - line[ANCHOR]), rise * (line[END] - line[ANCHOR])) > 0
-    return helps
+
+
+@compiled
+def _helps(line: np.ndarray) -> bool:
+    """Whether it can beat leaving the feature alone."""
+    for column in range(GAINS, len(line), 2):
+        if line[column] + line[column + 1] * (line[END if line[column + 1] > 0 else START] - line[ANCHOR]) > 0:
+            return True
+    return False
 
 
 @inlined

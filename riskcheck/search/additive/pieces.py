@@ -12,8 +12,9 @@ from riskcheck.models.structure import Additive, Term
 from riskcheck.space import TOLERANCE, Feature, Space
 
 FARTHEST = 1e30  # of a derived feature
-CURVE_PIECES = 512  # spread over the data, and as many again over the bounds
-CURVE_SAMPLES = 4_000_000  # for all curved terms together
+CURVE_PIECES = 512  # spread over the data, and at least as many again over the bounds
+CURVE_STRIDE = 0.008  # the relative length of a piece
+CURVE_SAMPLES = 6_000_000  # for all curved terms together
 UNKNOWN = 1e12  # the error of a piece on which the term is not finite
 
 
@@ -35,14 +36,14 @@ def unit(feature: Feature) -> float:
 def straighten(structure: Additive, space: Space, known: np.ndarray) -> Pieces:
     free = [feature.change != "never" for feature in space.features]
     curved = sum(is_free and not term.affine for is_free, term in zip(free, structure.terms, strict=True))
-    samples = int(np.clip(CURVE_SAMPLES // (2 * CURVE_PIECES * max(curved, 1)), 32, 1024))
+    samples = CURVE_SAMPLES // max(curved, 3)
     with np.errstate(all="ignore"):
         parts = [
-            _chords(term, feature, seen, 1 if term.affine else samples)
+            _chords(term, feature, seen, samples)
             for term, feature, seen in zip(structure.terms, space.features, known.T, strict=True)
         ]
     first = np.cumsum([0, *(len(part[0]) for part in parts)])
-    return Pieces(first, *(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+    return Pieces(first, *(np.ascontiguousarray(np.concatenate(arrays), float) for arrays in zip(*parts, strict=True)))
 
 
 def _spans(term: Term, feature: Feature, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -60,10 +61,12 @@ def _spans(term: Term, feature: Feature, seen: np.ndarray) -> tuple[np.ndarray, 
         cuts += [powers, -powers]
     else:
         low, high = map(float, replace(feature, optional=True).limits(np.array(np.nan)))
-    if not term.affine and len(seen):
-        reach = np.array([seen.min(), seen.max()] if feature.formula else [feature.low, feature.high])
-        fine = np.ptp(seen) / CURVE_PIECES or 1.0
-        cuts.append(fine * np.sinh(np.linspace(*np.arcsinh(reach / fine), CURVE_PIECES)))
+    if not term.affine and len(seen) and low < high:
+        # Even near zero and in proportion beyond, which is how logarithms and powers bend.
+        fine, far = np.ptp(seen) / CURVE_PIECES or 1.0, 1000 * np.abs(seen).max()
+        first, last = np.arcsinh(np.array([-far, far] if feature.formula else [low, high]) / fine)
+        count = np.clip((last - first) / CURVE_STRIDE, CURVE_PIECES, 8 * CURVE_PIECES)
+        cuts.append(fine * np.sinh(np.linspace(first, last, int(count))))
         cuts.append(np.quantile(seen, np.linspace(0, 1, CURVE_PIECES)))
     inner = np.unique(np.concatenate(cuts))
     inner = inner[(inner > low) & (inner <= high)]
@@ -77,6 +80,8 @@ def _chords(term: Term, feature: Feature, seen: np.ndarray, samples: int) -> tup
     starts, ends = _spans(term, feature, seen[np.isfinite(seen)])
     if step := unit(feature):
         starts, ends = np.rint(starts / step), np.rint(ends / step)
+    longest = (ends - starts).max(initial=0)
+    samples = 1 if term.affine or not longest else int(min(max(samples / len(starts), 16), longest if step else np.inf))
     at = np.linspace(starts, ends, samples + 1, axis=1).clip(starts[:, None], ends[:, None])
     distinct, where = np.unique(at := np.rint(at) if step else at, return_inverse=True)
     values = feature.nearest(distinct * step) if step else distinct
@@ -88,9 +93,11 @@ def _chords(term: Term, feature: Feature, seen: np.ndarray, samples: int) -> tup
     if not term.affine:
         # Between two samples a monotone term lies between their gains, unless no legal value lies there.
         line = gain[:, None] + slope[:, None] * (at - anchor[:, None])[..., None]
-        across = np.maximum(abs(gains[:, 1:] - line[:, :-1]), abs(gains[:, :-1] - line[:, 1:]))
-        across[np.diff(at) <= bool(step)] = 0
-        error = np.maximum(abs(gains - line).max(axis=(1, 2)), across.max(axis=(1, 2)))
+        apart = (np.diff(at) > bool(step))[..., None]
+        misses = [gains - line, apart * (gains[:, 1:] - line[:, :-1]), apart * (gains[:, :-1] - line[:, 1:])]
+        under = np.min([miss.min(axis=1) for miss in misses], axis=0)
+        over = np.max([miss.max(axis=1) for miss in misses], axis=0)
+        gain, error = gain + (under + over) / 2, (over - under).max(axis=1) / 2
     finite = np.isfinite(gains).all(axis=(1, 2))
     gain[~finite], slope[~finite], error[~finite] = 0, 0, UNKNOWN
     return starts, ends, anchor, gain, slope, error

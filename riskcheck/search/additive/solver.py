@@ -21,6 +21,14 @@ OPTIONS_A_ROW = 2_000_000  # visited, at effort 1
 DEEPEST_FALL = 1e6  # stands in for no limit on a curve's term, in log-odds
 
 
+@dataclass(frozen=True)
+class CutRegion(Region):
+    """A region whose edits also have `slopes @ (edit - row) >= least`, where a gap counts as 0."""
+
+    slopes: np.ndarray  # (rows, conditions, features)
+    least: np.ndarray  # (rows, conditions)
+
+
 def additive_solver(structure: Additive, victim: Victim) -> Solver:
     space = victim.space
     features = space.features
@@ -46,14 +54,11 @@ def _solve(
 ) -> Answer:
     rows = _in_positions(structure, terms, problem, region)
     limits = Limits(float(problem.space.norm), problem.budget + TOLERANCE, OPTIONS_A_ROW * float(problem.effort))
-    search = _Search(terms, rows, structure.base + rows.own_gain.sum(axis=1), limits)
+    least = region.least if isinstance(region, CutRegion) else np.empty((len(problem), 0))
+    search = _Search(terms, rows, least, structure.base + rows.own_gain.sum(axis=1), limits)
     ceilings = np.minimum(region.ceiling, limits.budget + TOLERANCE if problem.budget_only else np.inf)
-    positions, (costs, bounds), (work, to_budget) = (
-        rows.own.copy(),
-        np.full((2, len(problem)), np.inf),
-        np.zeros((2, len(problem))),
-    )
-    to_budget[:] = np.nan
+    positions = rows.own.copy()
+    costs, bounds, work, to_budget = (np.full(len(problem), start) for start in (np.inf, np.inf, 0.0, np.nan))
     for wanted in np.unique(problem.wanted, axis=0):
         which = np.flatnonzero((problem.wanted == wanted).all(axis=1))
         for way in ways(tuple(wanted)):
@@ -64,6 +69,7 @@ def _solve(
             work[which] = np.maximum(work[which], found.work / limits.allowance)
             to_budget[which] = np.fmin(to_budget[which], found.work_to_budget / limits.allowance)
     edits = _in_values(problem, rows, positions)
+    bounds[bounds < ceilings] *= 1 - 1e-12  # costs were counted in positions, which rounds differently
     return Answer(edits, costs, np.maximum(bounds, region.floor), work, to_budget)
 
 
@@ -89,7 +95,10 @@ def _in_positions(structure: Additive, terms: Terms, problem: Problem, region: R
     may_stay = np.where(gap, region.blank, (region.low <= old) & (old <= region.high))
     blankable = np.array([(f.optional and f.changeable) for f in features]) | derived
     may_blank = region.blank & ~gap & blankable & np.isfinite(terms.gap_gain).all(axis=1)
-    return Rows(np.where(gap, GAP, own), low, high, may_stay, may_blank, np.stack(own_gains, axis=1))
+    slopes = region.slopes if isinstance(region, CutRegion) else np.empty((len(old), 0, len(features)))
+    tilts = slopes * [unit(feature) or 1 for feature in features]
+    arrays = np.where(gap, GAP, own), low, high, may_stay, may_blank, np.stack(own_gains, axis=1), tilts
+    return Rows(*map(np.ascontiguousarray, arrays))  # numba compiles afresh for any other layout
 
 
 def _in_values(problem: Problem, rows: Rows, positions: np.ndarray) -> np.ndarray:
@@ -104,6 +113,7 @@ def _in_values(problem: Problem, rows: Rows, positions: np.ndarray) -> np.ndarra
 class _Search:
     terms: Terms
     rows: Rows
+    least: np.ndarray  # what the rows' further conditions need
     sums: np.ndarray  # of the unedited rows
     limits: Limits
 
@@ -113,7 +123,9 @@ class _Search:
         doubtful = np.isfinite(hopeful.costs)
         if not (way.curve or self.terms.pieces.error.any()):
             with np.errstate(invalid="ignore"):
-                doubtful &= (hopeful.surplus <= way.enough - way.needed + 3 * SHORTFALL).any(axis=1)
+                doubtful &= (hopeful.surplus[:, : len(way.needed)] <= way.enough - way.needed + 3 * SHORTFALL).any(
+                    axis=1
+                )
         sure = self._meet(way, which[doubtful], ceilings[doubtful], sure=True)
         hopeful.positions[doubtful], hopeful.costs[doubtful] = sure.positions, sure.costs
         hopeful.work_to_budget[doubtful] = sure.work_to_budget
@@ -125,12 +137,12 @@ class _Search:
         needs = np.clip(levels - self.sums[which] @ way.weights.T, -DEEPEST_FALL, FARTHEST**2)
         run = partial(search_rows, self.terms, self.rows, benefit=-1.0 if sure else 1.0, limits=self.limits)
         if way.curve is None or not len(which):
-            return run(which, way.weights, needs, ceilings=ceilings)
+            return run(which, way.weights, np.hstack([needs, self.least[which]]), ceilings=ceilings)
         curve, lines = way.curve, way.weights[: way.curve.terms]
 
         def solve(index: int, mix: np.ndarray, least: np.ndarray) -> tuple[Found, np.ndarray]:
             own, one = lines @ self.sums[which[index]], slice(index, index + 1)
-            all_needs = np.append(needs[index], least - mix @ own)
+            all_needs = np.concatenate([needs[index], least - mix @ own, self.least[which[index]]])
             found = run(which[one], np.vstack([way.weights, mix @ lines]), all_needs[None], ceilings=ceilings[one])
             scores = own + (found.surplus[0] + all_needs)[: len(own)]
             return found._replace(surplus=found.surplus[:, : len(way.weights)]), scores

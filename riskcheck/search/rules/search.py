@@ -4,149 +4,98 @@ The solver searches a box as if there were no rules, which bounds it from below.
 the derived features are recomputed, the box is done. If not, the box is cut in two, and the rules shrink each half.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from riskcheck.attacks import Problem
-from riskcheck.judge import judge
-from riskcheck.search.region import Answer, Region, Solver
-from riskcheck.search.rules.splitting import blame, split
-from riskcheck.space import TOLERANCE
-from riskcheck.space.boxes import Boxes, tied_part
+from riskcheck.models.structure import Additive, Ensemble
+from riskcheck.search.region import Answer, Solver
+from riskcheck.search.rules.ledger import Ledger
+from riskcheck.search.rules.nodes import Nodes
+from riskcheck.search.rules.repairs import complete, overshoot
+from riskcheck.search.rules.splitting import blame, cells_of, split
+from riskcheck.space.boxes import Boxes
 
-BOXES_A_ROW = 4000  # at effort 1
-SOLVES_A_ROW = 8  # of the solver's own allowance
-NARROWING = 0.15  # the share of both after which a row whose side of the budget is known is left
+NARROWING = 0.15  # the share of its allowance after which a row whose side of the budget is known is left
 PROVED = 5e-5  # the relative gap at which a box is left
 CLOSE_ENOUGH = 5e-3  # the same, where no proof is asked for
 WIDEST_ROUND = 32  # boxes of one row
+REPAIRS_A_ROUND = 2  # for one row
 
 
-def search_under_rules(problem: Problem, solver: Solver, edges: Sequence[np.ndarray]) -> Answer:
-    """`edges` are the values of each feature at which the model's behaviour changes."""
-    return _Search(problem, solver, edges).run()
-
-
-@dataclass(frozen=True)
-class _Nodes:
-    boxes: Boxes
-    owners: np.ndarray  # the row of each
-    bounds: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.owners)
-
-    def __getitem__(self, which: np.ndarray) -> "_Nodes":
-        return _Nodes(self.boxes[which], self.owners[which], self.bounds[which])
-
-    def __add__(self, other: "_Nodes") -> "_Nodes":
-        owners, bounds = np.append(self.owners, other.owners), np.append(self.bounds, other.bounds)
-        return _Nodes(Boxes.join(self.boxes, other.boxes), owners, bounds)
-
-    def ranks(self) -> np.ndarray:
-        """Each one's place among those of its row, the least bound first and, of equals, the newest."""
-        order = np.lexsort((-np.arange(len(self)), self.bounds, self.owners))
-        ranks = np.empty(len(self), int)
-        ranks[order] = np.arange(len(self)) - np.searchsorted(self.owners[order], self.owners[order])
-        return ranks
+def search_under_rules(problem: Problem, solver: Solver, structure: Ensemble | Additive) -> Answer:
+    return _Search(Ledger(problem, solver), structure).run()
 
 
 class _Search:
-    def __init__(self, problem: Problem, solver: Solver, edges: Sequence[np.ndarray]) -> None:
-        self.problem, self.solver = problem, solver
-        self.tied, self.space = tied_part(problem.space)
-        self.edges = [edges[index] for index in self.tied]
-        self.read = np.isin(self.space.names, problem.victim.model.inputs)
-        self.budget = problem.budget + TOLERANCE
-        self.whole = Boxes.whole(self.space, problem.rows[:, self.tied])
-        self.rows = problem.rows.copy()
-        self.costs, self.closed = np.full((2, len(problem)), np.inf)  # `closed` bounds the boxes that were left
-        self.boxes_solved, self.solver_work = np.zeros((2, len(problem)))
-        self.work_to_budget = np.full(len(problem), np.nan)
-
-    @property
-    def ceilings(self) -> np.ndarray:
-        return np.minimum(self.costs, self.budget * (1 + 2 * PROVED) if self.problem.budget_only else np.inf)
-
-    @property
-    def work(self) -> np.ndarray:
-        return np.maximum(self.boxes_solved / (BOXES_A_ROW * self.problem.effort), self.solver_work / SOLVES_A_ROW)
+    def __init__(self, ledger: Ledger, structure: Ensemble | Additive) -> None:
+        self.ledger, self.space, self.linear = ledger, ledger.space, isinstance(structure, Additive)
+        self.cells = [cells_of(structure, index, ledger.problem.space) for index in ledger.tied]
+        self.closed = np.full(len(ledger.problem), np.inf)  # the least bound of each row's boxes that were left
 
     def run(self) -> Answer:
-        nodes, width = _Nodes(self.whole, np.arange(len(self.problem)), np.zeros(len(self.problem))), 2.0
-        while len(nodes := self._still_open(nodes)):
+        ledger, count, width = self.ledger, len(self.closed), 2.0
+        nodes = Nodes(Boxes.whole(self.space, ledger.problem.rows[:, ledger.tied]), np.arange(count), np.zeros(count))
+        while len(nodes := self._keep(nodes, self._worthwhile(nodes))):
             taken = nodes.ranks() < width
             nodes = nodes[~taken] + self._expand(nodes[taken])
             width = min(width + 0.5, WIDEST_ROUND)
-        return Answer(self.rows, self.costs, np.minimum(self.closed, self.ceilings), self.work, self.work_to_budget)
+        bounds = np.minimum(self.closed, ledger.ceilings)
+        return Answer(ledger.rows, ledger.costs, bounds, ledger.work, ledger.work_to_budget)
 
-    def _still_open(self, nodes: _Nodes) -> _Nodes:
-        bounds = self.closed.copy()
+    def _worthwhile(self, nodes: Nodes) -> np.ndarray:
+        ledger, problem, bounds = self.ledger, self.ledger.problem, self.closed.copy()
         np.minimum.at(bounds, nodes.owners, nodes.bounds)
-        decided = (self.costs <= self.budget) | (bounds > self.budget)
-        allowance = np.where(decided, 0 if self.problem.budget_only else NARROWING, 1)
-        gap = PROVED if self.problem.proofs else CLOSE_ENOUGH
-        worthwhile = np.where(
-            decided, self.costs * (1 - gap), np.maximum(self.costs * (1 - gap), self.budget * (1 + 1e-12))
-        )
-        return self._keep(nodes, (self.work < allowance)[nodes.owners] & (nodes.bounds < worthwhile[nodes.owners]))
+        decided = (ledger.costs <= ledger.budget) | (bounds > ledger.budget)
+        has_work = ledger.work < np.where(decided, 0 if problem.budget_only else NARROWING, 1)
+        target = ledger.costs * (1 - (PROVED if problem.proofs else CLOSE_ENOUGH))
+        deciding = ~decided[nodes.owners] & (nodes.bounds <= ledger.budget)
+        return has_work[nodes.owners] & (deciding | (nodes.bounds < target[nodes.owners])) & ~problem.stop
 
-    def _keep(self, nodes: _Nodes, kept: np.ndarray) -> _Nodes:
+    def _keep(self, nodes: Nodes, kept: np.ndarray) -> Nodes:
         np.minimum.at(self.closed, nodes.owners[~kept], nodes.bounds[~kept])
         return nodes[kept]
 
-    def _expand(self, nodes: _Nodes) -> _Nodes:
-        np.add.at(self.boxes_solved, nodes.owners, 1)
-        boxes = nodes.boxes.contracted(self.space, self.ceilings[nodes.owners])
-        if not len(nodes := _Nodes(boxes, nodes.owners, nodes.bounds)[~boxes.empty]):
+    def _expand(self, nodes: Nodes) -> Nodes:
+        np.add.at(self.ledger.boxes_seen, nodes.owners, 1)
+        nodes = replace(nodes, boxes=nodes.boxes.contracted(self.space, self.ledger.ceilings[nodes.owners]))
+        if not len(nodes := nodes[~nodes.boxes.empty]):
             return nodes
-        answer = self._solve(nodes)
-        nodes = _Nodes(nodes.boxes, nodes.owners, np.maximum(nodes.bounds, answer.lower_bounds))
-        answered = np.isfinite(answer.costs)
-        settled = answered.copy()
-        settled[answered] = self._offer(nodes.owners[answered], answer.rows[answered])
-        answers = np.where(answered[:, None], answer.rows[:, self.tied], nodes.boxes.nearest(nodes.boxes.old))
-        blamed = blame(self.space, nodes.boxes.old, answers, self.read) | ~answered[:, None]
-        blamed &= ~nodes.boxes.fixed
-        old, stuck = nodes.boxes.old, answered & ~blamed.any(axis=1)
-        nodes.bounds[stuck & ~self.space.obeys(old, self.space.derive(old, answers))] = np.inf
-        unsettled = ~settled & blamed.any(axis=1) & (nodes.bounds < self.ceilings[nodes.owners])
-        nodes, answers, blamed = self._keep(nodes, unsettled), answers[unsettled], blamed[unsettled]
+        nodes, answers, blamed = self._relax(nodes)
         if not len(nodes):
             return nodes
-        leading = nodes.ranks() < 2
-        self._repair(nodes[leading], answers[leading])
-        halves = split(self.space, nodes.boxes, answers, blamed, self.edges)
-        return _Nodes(halves, np.tile(nodes.owners, 2), np.tile(nodes.bounds, 2))
+        leading = nodes.ranks() < REPAIRS_A_ROUND
+        complete(self.ledger, nodes[leading], answers[leading])
+        if self.linear:
+            overshoot(self.ledger, nodes[leading], answers[leading])
+        halves = split(self.space, nodes.boxes, answers[:, self.ledger.tied], blamed, self.cells)
+        return Nodes(halves, np.tile(nodes.owners, 2), np.tile(nodes.bounds, 2))
 
-    def _repair(self, nodes: _Nodes, answers: np.ndarray) -> None:
-        """Fixes the tied features at legal values near each answer, and leaves the flip to the others."""
-        edits = nodes.boxes.settle(self.space, answers)
-        old = nodes.boxes.old
-        hopeful = self.space.obeys(old, edits) & (self.space.perceptibility(old, edits) < self.ceilings[nodes.owners])
-        if len(points := nodes[hopeful]):
-            points.boxes.pin(slice(None), edits[hopeful])
-            answer = self._solve(_Nodes(points.boxes, points.owners, np.zeros(len(points))))
-            found = np.isfinite(answer.costs)
-            self._offer(points.owners[found], answer.rows[found])
+    def _relax(self, nodes: Nodes) -> tuple[Nodes, np.ndarray, np.ndarray]:
+        """The boxes that their relaxation does not settle, each with its answer and the features to cut at."""
+        answer = self.ledger.solve(nodes)
+        answers, found = answer.rows, np.isfinite(answer.costs)
+        np.maximum(nodes.bounds, answer.lower_bounds, out=nodes.bounds)
+        settled = self.ledger.offer(nodes.owners, answers)
+        old, tied_answers = nodes.boxes.old, answers[:, self.ledger.tied]
+        blamed = np.where(found[:, None], blame(self.space, nodes.boxes, tied_answers, self.cells), ~nodes.boxes.fixed)
+        stuck = ~blamed.any(axis=1)
+        # Features with no choice left break a rule, where intervals could not tell (as on dividing by zero).
+        nodes.bounds[found & stuck & ~self.space.obeys(old, self.space.derive(old, tied_answers))] = np.inf
+        answers[np.ix_(~found, self.ledger.tied)] = nodes.boxes.nearest(old)[~found]
+        if self.linear and len(which := np.flatnonzero(found & ~settled & ~stuck)):
+            nodes.bounds[which], answers[which], blamed[which] = self._tighten(
+                nodes[which], answers[which], blamed[which]
+            )
+        kept = ~settled & ~stuck & (nodes.bounds < self.ledger.ceilings[nodes.owners])
+        return self._keep(nodes, kept), answers[kept], blamed[kept]
 
-    def _solve(self, nodes: _Nodes) -> Answer:
-        problem = self.problem[nodes.owners]
-        region = replace(Region.whole(problem), floor=nodes.bounds, ceiling=self.ceilings[nodes.owners])
-        region.low[:, self.tied], region.high[:, self.tied] = nodes.boxes.low, nodes.boxes.high
-        region.blank[:, self.tied] = nodes.boxes.blank
-        answer = self.solver(problem, region)
-        np.add.at(self.solver_work, nodes.owners, answer.work)
-        return answer
-
-    def _offer(self, owners: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Keeps each row's best confirmed flip. Returns which of them were confirmed."""
-        problem = self.problem[owners]
-        edits = judge(problem, problem.space.derive(problem.rows, rows))
-        np.minimum.at(self.costs, owners, edits.perceptibility)
-        best = edits.found & (edits.perceptibility == self.costs[owners])
-        self.rows[owners[best]] = edits.rows[best]
-        self.work_to_budget = np.where(self.costs <= self.budget, np.fmin(self.work_to_budget, self.work), np.nan)
-        return edits.found
+    def _tighten(self, nodes: Nodes, answers: np.ndarray, blamed: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Better bounds, and answers nearer to legal, from the planes that the rules imply."""
+        answer = self.ledger.solve_within_planes(nodes)
+        self.ledger.offer(nodes.owners, answer.rows)
+        still_blamed = blame(self.space, nodes.boxes, answer.rows[:, self.ledger.tied], self.cells)
+        better = np.isfinite(answer.costs)[:, None] & still_blamed.any(axis=1, keepdims=True)
+        bounds = np.maximum(nodes.bounds, answer.lower_bounds)
+        return bounds, np.where(better, answer.rows, answers), np.where(better, still_blamed, blamed)
