@@ -9,6 +9,7 @@ import pytest
 import torch
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -240,3 +241,28 @@ def test_a_linear_model_gives_its_own_gradients(head, classes):
     (logits[:, 1] - logits[:, 0]).sum().backward()
     weights = head.coef_[0] if classes == 2 else head.coef_[1] - head.coef_[0]
     np.testing.assert_allclose(rows.grad[:, 0], weights[0] / table["x0"].std(ddof=0), rtol=1e-4)
+
+
+def test_a_suite_that_lists_two_inputs_out_of_order_feeds_all_ten_in_training_order():
+    table = numbers(width=10)
+    network, features = random_network(table), {"x7": {"change": "never"}, "x2": {"change": "increase"}}
+    victim = problem_for(network, table.assign(key=range(20)), features=features, data={"id": "key"}).victim
+    expected = network(torch.tensor(table.to_numpy("float32"))).softmax(1).detach()
+    np.testing.assert_allclose(victim.scores(victim.audit), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("sentinel", [0, 20])
+def test_a_value_that_an_imputer_takes_for_a_gap_is_found_and_not_proved_away(sentinel):
+    table = pd.DataFrame({"x": [10, 12, 0, 20]})
+    imputer = SimpleImputer(missing_values=sentinel, strategy="constant", fill_value=100).fit(table)
+    features = {"x": {"type": "integer", "min": 0, "max": 20, "step": 1, "scale": 10}}
+    problem = problem_for(make_pipeline(imputer, linear([[1]], [-50])), table, features=features, budget=1.5)[:2]
+    proposal, found = attack(problem)
+    assert proposal.rows.ravel().tolist() == [sentinel] * 2 and (proposal.lower_bounds <= found).all()
+
+
+def test_units_do_not_matter(plain):
+    features = {"*": {"type": "number", "step": 0, "min": -1e7, "max": 1e7, "scale": 1e6}}
+    proposal, found = attack(continuous(Lambda(lambda x, net: net(x / 1e6), LOGITS), TABLE * 1e6, features=features))
+    np.testing.assert_allclose(found, plain, rtol=0.01)
+    assert np.median(proposal.lower_bounds / found) > 0.9

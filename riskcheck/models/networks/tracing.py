@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from riskcheck.models.base import Opaque
+from riskcheck.models.base import Opaque, brief
 from riskcheck.models.networks.layers import Layer
 
 BATCH = 11
@@ -24,17 +24,17 @@ VIEWS |= {"unbind", "unsqueeze", "view"}
 
 def trace(module: torch.nn.Module, example: torch.Tensor, probabilities: bool) -> list[Layer]:
     """The input of each ReLU, then the logits. `example` gives the input's width, type and device."""
-    if torch.backends.cuda.matmul.fp32_precision == "tf32" or torch.backends.mkldnn.matmul.fp32_precision == "bf16":
-        raise Opaque("torch is set to multiply matrices at reduced precision")
     hidden: list[Layer] = []
     width = example.shape[1]
     try:
+        if torch.get_float32_matmul_precision() != "highest":
+            raise Opaque("torch is set to multiply matrices at reduced precision")
         with torch.no_grad():
             result = module(Traced(Layer.stage(1, width).rounded(1), (BATCH, width), example, hidden))
     except Opaque:
         raise
     except Exception as error:
-        raise Opaque(f"its layers cannot be traced ({str(error).strip().splitlines()[-1]})") from error
+        raise Opaque(f"its layers cannot be traced ({brief(error)})") from error
     if not isinstance(result, Traced):
         raise Opaque("its output does not follow from its input by torch operations")
     return [*hidden, _logits(result, probabilities)]

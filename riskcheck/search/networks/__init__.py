@@ -37,7 +37,9 @@ def with_bounds(problem: Problem, network: torch.nn.Module, found: Proposal) -> 
     def prove(part: Problem) -> Proposal:
         bounded, rows = lower_bounds(part, columns, layers, costs[part.positions]), found.rows[part.positions]
         if (hinted := changed(part.rows, bounded.rows).any(axis=1)).any():
-            rows[hinted] = improve_flips(part[hinted], network, rows[hinted], bounded.rows[hinted])
+            rows[hinted] = improve_flips(
+                part[hinted], network, rows[hinted], costs[part.positions[hinted]], bounded.rows[hinted]
+            )
         return replace(bounded, rows=rows)
 
     proved = replace(problem, positions=np.arange(len(problem))).map(prove, ROWS_A_PROOF)

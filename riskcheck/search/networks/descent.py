@@ -12,7 +12,7 @@ from riskcheck.search.networks.planes import move_weights, pull_back, rule_plane
 from riskcheck.space import TOLERANCE, Feature
 
 HOPELESS = 1e9  # ranks from here up mark candidates whose free features cannot reach the boundary
-ROWS_A_PASS = 1024  # on a CPU, so that a pass stays in the cache
+ROWS_A_PASS = 32_768 if torch.cuda.is_available() else 1024  # on a CPU, a pass then stays in the cache
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,13 @@ class Pool:
 
     def best(self, count: int) -> "Pool":
         """The `count` candidates of least rank for each row."""
-        order = np.lexsort((self.ranks, self.owners))
-        owners = self.owners[order]
-        return self[order[np.arange(len(order)) - np.searchsorted(owners, owners) < count]]
+        return self[firsts(self.owners, self.ranks, count)]
+
+
+def firsts(owners: np.ndarray, ranks: np.ndarray, count: int) -> np.ndarray:
+    """The indices of each owner's `count` least ranks, in order."""
+    order = np.lexsort((ranks, owners))
+    return order[np.arange(len(order)) - np.searchsorted(owners[order], owners[order]) < count]
 
 
 class Landscape:
@@ -129,10 +133,9 @@ class Landscape:
 
     def _evaluate(self, points: np.ndarray, wanted: np.ndarray, slopes: bool) -> tuple[np.ndarray, np.ndarray]:
         leads, gradients = np.empty(len(points)), np.zeros(points.shape)
-        size = max(len(points), 1) if torch.cuda.is_available() else ROWS_A_PASS
         with torch.set_grad_enabled(slopes):
-            for start in range(0, len(points), size):
-                part = slice(start, start + size)
+            for start in range(0, len(points), ROWS_A_PASS):
+                part = slice(start, start + ROWS_A_PASS)
                 rows = torch.tensor(points[part], requires_grad=slopes)
                 lead = self.problem.victim.decision.lead(self.network(rows), torch.tensor(wanted[part]), torch)
                 leads[part] = lead.detach().numpy()

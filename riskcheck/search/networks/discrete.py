@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from riskcheck.search.networks.descent import Landscape, Pool
+from riskcheck.search.networks.descent import Landscape, Pool, firsts
 from riskcheck.space import Feature
 
 FINE = 0.004  # a step smaller than this share of the whole edit can simply be rounded
 FEW_VALUES = 12  # a coarse feature with no more than this tries each, and any other its next step
 MOST_LEVELS = 64  # tried for one feature in one turn
-MOST_CELLS = 8_000_000  # in the neighbours of one turn
+CELLS_A_ROW = 20_000  # in the neighbours that a row tries in one turn
 
 
 def branches(land: Landscape, pool: Pool, hurry: bool) -> tuple[Pool, Pool]:
@@ -62,11 +62,26 @@ def neighbours(land: Landscape, pool: Pool, ceilings: np.ndarray, random: np.ran
             parents, which = np.nonzero(feature.allows(own, values) & ~same & (costs < ceiling[:, None] ** power))
         found.append(np.column_stack([parents, np.full(len(parents), j), values[parents, which]]))
     moves = np.concatenate([np.empty((0, 3)), *found])
-    if len(moves) > (most := MOST_CELLS // (old.shape[1] * (1 + len(space.constraints)))):
-        moves = random.choice(moves, most, replace=False)
+    moves = _likeliest(land, pool, moves, random)
     children, cells = pool[moves[:, 0].astype(int)], (np.arange(len(moves)), moves[:, 1].astype(int))
     children.points[cells], children.pinned[cells] = moves[:, 2], True
     return children
+
+
+def _likeliest(land: Landscape, pool: Pool, moves: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """As many of the `moves` as a row may try. The gradient ranks those that take an ordered feature further."""
+    parents, features = moves[:, :2].T.astype(int)
+    owners, most = pool.owners[parents], max(CELLS_A_ROW // pool.points.shape[1], 64)
+    if np.bincount(owners, minlength=1).max() <= most:
+        return moves
+    own, here = land.problem.rows[owners, features], pool.points[parents, features]
+    gains = land.slopes(pool)[1][parents, features] * (moves[:, 2] - here)
+    power = min(land.space.norm, 2)
+    added = (np.abs(moves[:, 2] - own) ** power - np.abs(here - own) ** power) * land.weights[features] ** power
+    further = land.ordered[features] & (added > 0)
+    merits = np.where(further, gains / np.where(further, added, 1), random.random(len(moves)))
+    kept = [np.flatnonzero(kind)[firsts(owners[kind], -merits[kind], most // 2)] for kind in (further, ~further)]
+    return moves[np.concatenate(kept)]
 
 
 def _jumps(feature: Feature, random: np.random.Generator) -> np.ndarray:

@@ -11,7 +11,7 @@ from riskcheck.search.networks.descent import HOPELESS, Landscape, Pool
 from riskcheck.search.networks.discrete import branches, neighbours
 from riskcheck.space import TOLERANCE
 
-CELLS_A_PART = 20_000  # rows × features searched together
+CELLS_A_PART = 50_000  # rows × features searched together
 
 # Successive halving: how many candidates a row keeps, and the rates of the steps that they then take.
 HEATS = ((16, (4, 1, 0.5, 0)), (5, (0.5, 0.4, 0.3, 0.2, 0.1, 0)), (2, (*np.geomspace(0.4, 0.02, 14), 0)))
@@ -29,17 +29,19 @@ def find_flips(problem: Problem, network: torch.nn.Module) -> np.ndarray:
     return search_flips(problem, network).rows
 
 
-def improve_flips(problem: Problem, network: torch.nn.Module, best: np.ndarray, hints: np.ndarray) -> np.ndarray:
+def improve_flips(
+    problem: Problem, network: torch.nn.Module, best: np.ndarray, costs: np.ndarray, hints: np.ndarray
+) -> np.ndarray:
     """The `best` edits, bettered where a flip of the model itself lies near a row's hint."""
     search = _Search(problem, network, problem.victim.flips)
-    search.offer(search.land.at(best))
+    search.rows, search.costs = best.copy(), costs.copy()
     search.offer_rounded(pool := search.land.at(hints))
     search.dive(search.land.descend(pool, (0, 0)) + search.land.descend(pool, HEATS[-1][1]))
     return search.rows
 
 
 def search_flips(problem: Problem, network: torch.nn.Module, check: Check | None = None) -> Proposal:
-    """`check` replaces the network as the test of a flip."""
+    """A flip of the network must also pass `check`, if there is one."""
     size = CELLS_A_PART // (problem.rows.shape[1] * (1 + len(problem.space.constraints)))
     return problem.map(lambda part: _Search(part, network, check).run(), int(np.clip(size, 8, 256)))
 
@@ -49,6 +51,7 @@ class _Search:
         self.problem, self.check, self.random = problem, check, problem.random()
         self.land = Landscape(problem, network)
         self.rows, self.costs = problem.rows.copy(), np.full(len(problem), np.inf)
+        self.active = np.ones(len(problem), bool)
         self.seen: set[bytes] = set()
 
     def run(self) -> Proposal:
@@ -56,17 +59,23 @@ class _Search:
         # The other norms' balls have corners, and so more local optima.
         rounds = 2 * max(round(problem.effort * (1 if problem.space.norm == 2 else 2)), 1)
         self.dive(self.land.descend(self.land.at(problem.rows), (4, 4, 4, 2, 1, 0.5, 0.2, 0, 0)))
-        for turn in range(rounds):
-            if turn == rounds // 2:
-                early = self.within_budget()
+        history = [self.costs.copy()]
+        self.offer_rounded(self.toward_real_rows())
+        for turn in range(3 * rounds):
+            if turn >= rounds:  # the extra rounds go to the rows that are still gaining
+                self.active = self.costs < 0.95 * history[max(turn - 3, 0)]
+            if not len(self.open_rows()) or problem.stop[0]:
+                break
             pool = self.starts(self.scaled(HEATS[0][0]), around_best=turn % 2 == 1)
             for count, rates in HEATS:
-                pool = self.land.descend(pool.best(self.scaled(count)), rates)
-                pool = replace(pool, wanted=problem.wanted[pool.owners])
+                pool = pool.best(self.scaled(count))
+                if count == HEATS[-1][0] and turn % 2:  # in many dimensions, going on from the best beats any restart
+                    pool += self.land.at(self.rows)[self.open_rows()]
+                pool = replace(self.land.descend(pool, rates), wanted=problem.wanted[pool.owners])
             self.dive(pool)
             self.walk()
-            if problem.stop[0]:
-                break
+            history.append(self.costs.copy())
+        early = history[min(rounds // 2, len(history) - 1)] <= problem.budget + TOLERANCE
         return Proposal(self.rows, late=self.within_budget() & ~early)
 
     def scaled(self, count: int) -> int:
@@ -76,10 +85,25 @@ class _Search:
         return self.costs <= self.problem.budget + TOLERANCE
 
     def open_rows(self) -> np.ndarray:
-        return np.flatnonzero(~(self.within_budget() & self.problem.budget_only))
+        return np.flatnonzero(self.active & ~(self.within_budget() & self.problem.budget_only))
 
     def promising(self, pool: Pool) -> Pool:
         return pool[(pool.ranks < self.costs[pool.owners]) & np.isin(pool.owners, self.open_rows())]
+
+    def toward_real_rows(self) -> Pool:
+        """Points on the way to reference rows of a wanted class, which no local maximum of the lead can block."""
+        problem, reference = self.problem, self.problem.victim.reference
+        sample = reference[self.random.integers(len(reference), size=512)]
+        owners, chosen = np.repeat(self.open_rows(), 8), []
+        for target in np.eye(problem.wanted.shape[1], dtype=bool):
+            pool = replace(self.land.at(sample, np.zeros(len(sample), int)), wanted=np.tile(target, (len(sample), 1)))
+            chosen.append(np.argsort(-self.land.leads(pool), kind="stable")[:32])
+        targets = (self.random.random((len(owners), len(chosen))) * problem.wanted[owners]).argmax(axis=1)
+        old, other = problem.rows[owners], sample[np.array(chosen)[targets, self.random.integers(32, size=len(owners))]]
+        between = [np.where(self.land.ordered, old + share * (other - old), old) for share in (0.2, 0.4, 0.6, 0.8)]
+        points = np.concatenate([*(np.where(np.isnan(each), old, each) for each in between), other])
+        pool = self.land.at(points, np.tile(owners, 5))
+        return pool[problem.space.perceptibility(problem.rows[pool.owners], points) < self.costs[pool.owners]]
 
     def starts(self, count: int, around_best: bool) -> Pool:
         """Random points about as far from each row as its best flip, each heading for one wanted class."""
@@ -104,13 +128,16 @@ class _Search:
     def dive(self, pool: Pool) -> None:
         """Gives the coarse features legal values one by one, keeping a beam of the choices that lose least."""
         pool = pool[pool.ranks < 1.02 * self.costs[pool.owners]]
+        done, expected = pool[:0], self.costs.copy()
         for depth in range(DEEPEST_DIVE):
-            settled, children = branches(self.land, pool, hurry=depth >= DEEPEST_DIVE // 2)
-            self.finish(settled)
-            pool = self.promising(self.land.descend(children, SETTLING)).best(self.scaled(BEAM))
             if not len(pool):
                 break
-        self.finish(pool)
+            settled, children = branches(self.land, pool, hurry=depth >= DEEPEST_DIVE // 3)
+            done += settled
+            np.minimum.at(expected, settled.owners, 1.02 * settled.ranks)
+            pool = self.land.descend(children, SETTLING)
+            pool = pool[pool.ranks < np.minimum(expected[pool.owners], HOPELESS)].best(self.scaled(BEAM))
+        self.finish((done + pool).best(BEAM))
 
     def finish(self, pool: Pool) -> None:
         """Rounds the fine features, aiming ever further past the boundary until the rounded edit flips."""
@@ -129,11 +156,10 @@ class _Search:
     def offer(self, pool: Pool) -> np.ndarray:
         """Keeps the legal edits that flip and are the best yet. Returns which flip."""
         problem = self.problem
-        if self.check:
-            flips = self.check(pool.points, problem.wanted[pool.owners])
-        else:
-            flips = self.land.leads(pool) >= max(problem.victim.model.margin, 1e-12)
         costs = problem.space.perceptibility(problem.rows[pool.owners], pool.points)
+        flips = self.land.leads(pool) >= max(problem.victim.model.margin, 1e-12)
+        if self.check and (asked := flips & (costs < self.costs[pool.owners])).any():
+            flips[asked] = self.check(pool.points[asked], problem.wanted[pool.owners[asked]])
         winners = replace(pool, ranks=costs)[flips & (costs < self.costs[pool.owners])].best(1)
         self.rows[winners.owners], self.costs[winners.owners] = winners.points, winners.ranks
         return flips
@@ -156,6 +182,8 @@ class _Search:
         beam = land.at(np.where(first[:, None], self.rows[owners], problem.rows[owners]), owners)
         patience = np.full(len(problem), 3)
         for _ in range(self.scaled(LONGEST_WALK)):
+            if not len(beam) or problem.stop[0]:
+                break
             before = self.costs.copy()
             pool = neighbours(land, beam, self.costs, self.random)
             self.offer_rounded(pool)
@@ -163,7 +191,7 @@ class _Search:
                 break
             pool = land.descend(pool, SETTLING)
             self.dive(self.promising(pool).best(BEAM))
-            patience = np.where((self.costs < before * 0.999) | np.isinf(self.costs), 3, patience - 1)
+            patience = np.where((self.costs < before * 0.995) | np.isinf(self.costs), 3, patience - 1)
             beam = pool[(patience[pool.owners] > 0) & np.isin(pool.owners, self.open_rows())].best(BEAM)
             improved = np.intersect1d(np.flatnonzero(self.costs < before * 0.999), self.open_rows())
             beam += land.at(self.rows[improved], improved)
