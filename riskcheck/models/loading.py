@@ -31,7 +31,7 @@ def load_model(source: Any, spec: ModelSpec, folder: Path, columns: list[str], t
         model = _build(thing, preprocess, spec, columns, signature, origin)
     except (InputError, AuditError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         name = f"`{without_credentials(source)}`" if isinstance(source, str) else f"the {type(source).__name__}"
         raise InputError(f"cannot load {name}: {brief(error)}{_missing_extra(error)}") from error
     _check_classes(spec.classes, model.classes)
@@ -94,6 +94,6 @@ def _check_classes(stated: list[Any] | None, own: list[Any] | None) -> None:
         raise InputError(f"`classes` lists {listed(stated)}, but the model's own order is {listed(own)}")
 
 
-def _missing_extra(error: Exception) -> str:
+def _missing_extra(error: BaseException) -> str:
     extra = {"lightgbm": "lightgbm", "onnxruntime": "onnx"}.get(getattr(error, "name", None) or "")
     return f". Install it with `pip install riskcheck[{extra}]`" if extra else ""

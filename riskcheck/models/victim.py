@@ -1,7 +1,9 @@
 """A model as deployed: bound to its features, its class names and its cut-off."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from fractions import Fraction
 from threading import RLock
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -46,7 +48,8 @@ class Victim:
         scores = self.scores(rows) if scores is None else scores
         if self.cutoff or not len(rows):
             return self.decision.predict(scores)
-        return self.model.decide(rows, self.space, scores)
+        with _calling_the_model():
+            return self.model.decide(rows, self.space, scores)
 
     def lead(self, scores: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """`Decision.lead` of scored rows. A flip needs at least the model's `margin`."""
@@ -56,7 +59,8 @@ class Victim:
         """Whether the model itself gives each row a wanted class, clearly enough to hold at any batch size."""
         scores = self.scores(rows) if scores is None else scores
         flipped = wanted[np.arange(len(rows)), self.predict(rows, scores)]
-        return flipped & (np.abs(self.lead(scores, wanted)) >= self.model.margin)
+        narrow = flipped & (np.abs(self.lead(scores, wanted)) < self.model.margin)
+        return flipped & ~narrow if narrow.any() and not self.once("counts", self._counts) else flipped
 
     def structure(self) -> Ensemble | Additive:
         """Raises `Opaque` unless the model's trees or terms can be read."""
@@ -78,6 +82,12 @@ class Victim:
             raise found
         return found
 
+    def _counts(self) -> bool:
+        """Whether the scores are simple fractions, as votes and rounded scores are: their ties hold in any batch."""
+        scores = np.unique(checked_scores(self.model, self.reference[:256], self.space))
+        scores = scores[(scores > 1e-3) & (scores < 1 - 1e-3)].tolist()
+        return bool(scores) and all(abs(Fraction(score).limit_denominator(1000) - score) < 1e-7 for score in scores)
+
     def _known(self) -> np.ndarray:
         return np.concatenate([self.reference, self.audit])
 
@@ -93,13 +103,19 @@ class Victim:
         self.__dict__.update(state, _lock=RLock())
 
 
-def checked_scores(model: Model, rows: np.ndarray, space: Space, classes: int | None = None) -> np.ndarray:
+@contextmanager
+def _calling_the_model() -> Iterator[None]:
     try:
-        scores = np.asarray(model.scores(rows, space), float)
+        yield
     except (InputError, AuditError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # an exit in there must not become the audit's status
         raise AuditError(f"the model raised {brief(error)}") from error
+
+
+def checked_scores(model: Model, rows: np.ndarray, space: Space, classes: int | None = None) -> np.ndarray:
+    with _calling_the_model():
+        scores = np.asarray(model.scores(rows, space), float)
     if scores.ndim != 2 or scores.shape != (len(rows), classes or max(scores.shape[1], 2)):
         raise AuditError(f"expected a score for each class of {len(rows):,} rows; the model gave shape {scores.shape}")
     if not np.isfinite(scores).all():

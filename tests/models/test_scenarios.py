@@ -1,11 +1,13 @@
 """Situations that have misled similar tools, each with its known answer."""
 
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
+from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -15,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 from riskcheck.errors import AuditError, InputError
 from riskcheck.models import Opaque
 from riskcheck.models.libraries.xgboost import XGBoost
-from tests.models.loans import NUMBERS, loans, pose, solve
+from tests.models.loans import NUMBERS, RULES, loans, pose, solve
 from tests.models.test_kinds import assert_exact, behind, bins, boost, forest, light, logit, numeric, typed
 from tests.support import problem_for
 
@@ -180,6 +182,7 @@ def failing(frame):
         (lambda frame: np.full((len(frame), 2, 2), 0.5), "shape"),
         (lambda frame: np.full((len(frame), 4), 0.25), "shape"),
         (lambda frame: None, "shape"),
+        (lambda frame: sys.exit(0), "raised SystemExit"),
         (lambda frame: np.full(len(frame), 7.0), "output: logits"),
     ],
 )
@@ -233,3 +236,17 @@ def test_an_encoder_over_a_continuous_feature_gets_no_proof():
 def test_a_derived_feature_behind_preprocessing(numbers, last):
     rules = {"amount": {"derived": "count * (branch == 20) + count / 3"}, "branch": {"importance": 0.1}}
     assert_exact(pose(behind(last, numbers).fit(TABLE, LABELS), TABLE, features=rules, rows=6))
+
+
+def test_a_derived_flag_behind_an_encoder():
+    table = TABLE[NUMBERS].assign(stretched=(TABLE["count"] > TABLE["amount"]).astype(int))
+    model = make_pipeline(make_column_transformer((OneHotEncoder(), ["stretched"]), remainder="passthrough"), logit())
+    rules = {"amount": RULES["amount"], "stretched": {"derived": "count > amount"}}
+    assert_exact(pose(model.fit(table, LABELS), table, features=rules))
+
+
+@pytest.mark.parametrize(("score", "edit"), [(lambda count: count / 6, 3), (lambda count: 0.5 ** (4 / (count + 1)), 2)])
+def test_a_tie_is_a_flip_only_if_it_comes_from_counting(score, edit):
+    table = TABLE[["count"]]
+    problem = problem_for(lambda frame: score(frame["count"]), table[table["count"] == 5].head(1), table, goal=0)
+    assert solve(problem)[0].rows[0, 0] == edit

@@ -224,3 +224,16 @@ def test_lightgbm_gets_its_columns_by_name_despite_spaces():
 def test_a_dropped_id_is_no_input():
     table = TABLE.assign(loan=pd.RangeIndex(len(TABLE)))
     assert pose(behind(logit()).fit(table, LABELS), table, data={"id": "loan"}).space.names == list(TABLE)
+
+
+def test_a_pipeline_that_ends_in_a_module_and_a_live_exported_program():
+    import torch
+
+    torch.manual_seed(0)
+    scaler, module = StandardScaler().fit(TABLE[NUMBERS]), torch.nn.Linear(2, 2)
+    scaled = torch.tensor(scaler.transform(TABLE[NUMBERS]), dtype=torch.float32)
+    expected = module(scaled).softmax(1).detach()
+    np.testing.assert_allclose(scores(make_pipeline(scaler, module)), expected, atol=1e-6)
+    program = torch.export.export(module, (scaled[:2],), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    skops.io.dump(scaler, "scaler.skops")
+    np.testing.assert_allclose(scores(program, preprocess="scaler.skops"), expected, atol=1e-6)

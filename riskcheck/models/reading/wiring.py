@@ -123,7 +123,9 @@ class Wiring:
         pieces = list(self.pieces)
         for index in features:
             feature, own = self.space.features[index], self.known[:, index]
-            grid = feature.grid(MOST_ENUMERATED) if feature.changeable else None if feature.formula else own[:0]
+            if feature.formula:
+                feature = replace(feature, low=pieces[index].lows[0], high=pieces[index].highs[-1])
+            grid = feature.grid(MOST_ENUMERATED) if feature.changeable or feature.formula else own[:0]
             if grid is None:
                 many = f"`{feature.name}` has too many legal values to try each"
                 raise Opaque(f"{reader} may treat any value in a way of its own, and {many}")
