@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from riskcheck.commands.options import naming_options
 from riskcheck.drafting import draft_suite
 from riskcheck.errors import InputError, listed
 from riskcheck.reports import wording
@@ -10,7 +11,6 @@ from riskcheck.tracking import store
 
 MOST_FIELDS = 12
 
-# The remedies in errors name a suite's keys, and there is no suite yet.
 _OPTIONS = {"`trust_pickle": "--trust-pickle", "classes`": "--classes", "`inputs`": "--inputs"}
 
 
@@ -21,20 +21,17 @@ def init(
     audit: str | None,
     goal: str | None,
     classes: list[str] | None,
+    inputs: list[str] | None,
     trust_pickle: bool,
     out: Path,
     tracking_uri: str | None,
-    inputs: list[str] | None = None,
 ) -> int:
     if out.exists() or out.is_symlink():
         raise InputError(f"{out} exists already. Remove it, or name another file with --out")
     spec = {"uri": model, "classes": classes, "inputs": inputs, "trust_pickle": trust_pickle}
     data = {"reference": reference, "audit": audit or reference, "label": label}
-    try:
+    with naming_options("init", _OPTIONS):
         draft = draft_suite(spec, data, goal or "any", out.parent, store.tracking_uri(tracking_uri))
-    except InputError as error:
-        hints = [f"\nWith `riskcheck init`, pass {option}." for key, option in _OPTIONS.items() if key in str(error)]
-        raise InputError(str(error).removeprefix("suite: ") + "".join(hints)) from None
     out.parent.mkdir(parents=True, exist_ok=True)
     with out.open("x", encoding="utf-8") as file:
         file.write(draft.text)

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from riskcheck.commands.options import naming_options
 from riskcheck.folders import load_result
 from riskcheck.reports.wording import first_few, one_line
 from riskcheck.tracking import store
@@ -14,7 +15,7 @@ MOST_MISMATCHES = 50  # for each check
 
 def verify(source: str, trust_pickle: bool, tracking_uri: str | None, **given: Any) -> int:
     uri = store.tracking_uri(tracking_uri)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, naming_options("verify", {"`trust_pickle": "--trust-pickle"}):
         logged = None if Path(source).is_dir() else files.download(source, uri, Path(scratch))
         result = load_result(scratch if logged else source)
         found = verify_result(result, trust_pickle, uri, **given)

@@ -29,7 +29,7 @@ class Draft:
 
 def draft_suite(model: dict[str, Any], data: dict[str, str], goal: str, folder: Path, tracking_uri: str) -> Draft:
     """`model` and `data` are a suite's sections, with paths from the working folder. The draft's start at `folder`."""
-    suite = {"name": _name(model["uri"]), "model": model, "data": data, "gates": ["flip_rate <= 0.10"]}
+    suite: dict[str, Any] = {"name": _name(model["uri"]), "model": model, "data": data, "gates": ["flip_rate <= 0.10"]}
     first = prepare(suite | {"threat": {"goal": "any", "budget": 1}}, tracking_uri=tracking_uri)
     inferred = None if model.get("classes") else suggestions.class_names(first)
     classes = [plain(name) for name in inferred or first.candidate.victim.classes]

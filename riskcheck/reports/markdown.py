@@ -7,15 +7,14 @@ from itertools import accumulate
 
 from riskcheck.reports import wording
 from riskcheck.reports.wording import one_line
-from riskcheck.result import Gate, Result
+from riskcheck.result import Result
 
 MOST_CHARACTERS = 60_000  # a GitHub comment holds 65,536
 MOST_FIELDS = 12
 
 _CUT = "\n\nThe rest is in `report.html`.\n"
-_MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "❔"}
 # Words that no Markdown dialect acts on. Escaping the others would not do: a mention or a link survives a backslash.
-_INERT = re.compile(r"(?!.*www\.)\(?(?:[-+−±]?[^\W_]+(?:[-_'.,][^\W_]+)*%?|`[\w.]+`|[=→])\)?[.,;:]?", re.IGNORECASE)
+_INERT = re.compile(r"(?!.*www\.)[(“]?(?:[-+−±]?[^\W_]+(?:[-_'.,][^\W_]+)*%?|`[\w.]+`|[=→])[)”]?[.,;:]?", re.IGNORECASE)
 
 
 def render_summary(result: Result, most: int = MOST_CHARACTERS) -> str:
@@ -26,16 +25,16 @@ def render_summary(result: Result, most: int = MOST_CHARACTERS) -> str:
 
 
 def _lines(result: Result) -> Iterator[str]:
-    yield f"### {_MARKS[result.verdict]} {result.verdict.upper()}: {_prose(result.name)}\n"
+    yield f"### {result.verdict.upper()}: {_code(result.name)}\n"
     yield f"**{wording.tally(result)}** {_prose(wording.headline(result))}\n"
     for gate in sorted(result.gates, key=lambda gate: (gate.verdict == "pass", gate.level == "warn")):
-        yield f"- {_mark(gate)} **{wording.status(gate)}** {_code(gate.name)}: {_prose(gate.reason)}"
+        yield f"- **{wording.status(gate)}** {_code(gate.name)}: {_prose(gate.reason)}"
     yield f"\nModel: {_prose(result.model.kind)}. {_prose(wording.cutoff(result.model))}"
     yield from (f"\n> {_prose(note)}" for note in result.notes)
-    if advice := wording.remedies(result):
-        yield f"\n**What to do.** {_prose(advice)}"
-    if beyond := wording.out_of_reach(result.fields):
-        yield f"\n**{wording.OUT_OF_REACH}:** {', '.join(map(_prose, wording.first_few(beyond, 50)))}."
+    if advice := wording.remedies(result, _code):
+        yield f"\n**What to do.** {advice}"
+    if beyond := wording.out_of_reach(result.fields, _code):
+        yield f"\n**{wording.OUT_OF_REACH}:** {', '.join(wording.first_few(beyond, 50))}."
     yield "\n**What the budget allows, one field at a time:**\n"
     allowed = [
         f"{_code(field.name)}: {field.allows}" + f" (used by {field.used:.0%} of the flips)" * (field.used >= 0.005)
@@ -43,10 +42,6 @@ def _lines(result: Result) -> Iterator[str]:
     ]
     yield from (f"- {line}" for line in wording.first_few(allowed, MOST_FIELDS))
     yield "\nThe evidence is in `report.html`" + (f", in MLflow run {_code(result.run_id)}." if result.run_id else ".")
-
-
-def _mark(gate: Gate) -> str:
-    return "⚠️" if gate.level == "warn" and gate.verdict != "pass" else _MARKS[gate.verdict]
 
 
 def _prose(text: str) -> str:

@@ -1,5 +1,7 @@
 """The sentences that every report shares. None holds a row value."""
 
+from collections.abc import Callable
+
 from riskcheck.analysis.limits import figure
 from riskcheck.errors import printable
 from riskcheck.result import FieldReach, Gate, GatePart, ModelFacts, Result
@@ -55,7 +57,7 @@ def tally(result: Result) -> str:
 def headline(result: Result) -> str:
     keys = ("flip_rate", "proved_safe_rate", "undecided_rate")
     flipped, safe, undecided = (share(result.metrics[key] or 0) for key in keys)
-    outcome = "reversed" if result.goal == "any" else f"turned into {result.goal}"
+    outcome = "reversed" if result.goal == "any" else f"turned into “{result.goal}”"
     return (
         f"{flipped.capitalize()} of {result.attacked:,} decisions can be {outcome} by an edit that an expert would "
         f"not notice (perceptibility up to {result.budget:g}). "
@@ -105,19 +107,19 @@ def movable(fields: list[FieldReach]) -> list[FieldReach]:
     return sorted((field for field in fields if field.status == "movable"), key=lambda field: -field.used)
 
 
-def remedies(result: Result) -> str:
+def remedies(result: Result, quote: Callable[[str], str] = str) -> str:
     """As in "Verify income: 47% → 12%; also duration: → 3%."; empty if there is none."""
     if not result.remedies:
         return ""
     first, *rest = result.remedies
-    steps = [f"Verify {first.field}: {result.metrics['flip_rate']:.0%} → {first.flip_rate:.0%}"]
-    return "; ".join(steps + [f"also {each.field}: → {each.flip_rate:.0%}" for each in rest]) + "."
+    steps = [f"Verify {quote(first.field)}: {result.metrics['flip_rate']:.0%} → {first.flip_rate:.0%}"]
+    return "; ".join(steps + [f"also {quote(each.field)}: → {each.flip_rate:.0%}" for each in rest]) + "."
 
 
-def out_of_reach(fields: list[FieldReach]) -> list[str]:
+def out_of_reach(fields: list[FieldReach], quote: Callable[[str], str] = str) -> list[str]:
     """Each field that the budget cannot move, the most dangerous first, with the share of rows it flips alone."""
     beyond = sorted((f for f in fields if f.status == "out of reach"), key=lambda field: -(field.flips_alone or 0))
-    return [f.name + ("" if f.flips_alone is None else f" {share(f.flips_alone)}") for f in beyond]
+    return [quote(f.name) + ("" if f.flips_alone is None else f" {share(f.flips_alone)}") for f in beyond]
 
 
 def context(result: Result, most_fields: int = 25) -> list[str]:

@@ -8,6 +8,7 @@ from riskcheck.analysis.examples import example_edits
 from riskcheck.analysis.gates import judge_gates, overall_verdict
 from riskcheck.analysis.limits import Limit
 from riskcheck.analysis.metrics import robustness_curve, search_measures, table_measures
+from riskcheck.analysis.reach import field_reach
 from riskcheck.analysis.validity import check_tables
 from riskcheck.assembly import model_facts
 from riskcheck.campaign import Findings
@@ -29,6 +30,7 @@ def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str
         if not same(stored := result.metrics.get(name), value):
             yield f"{name} is stored as {stored}; the evidence gives {value}"
     suite, facts = setup.suite, model_facts(setup.candidate)
+    reach = {(field.name, field.status, field.allows) for field in field_reach(findings.problem)}
     agrees = {
         "attacked": result.attacked == len(findings.problem),
         "budget": result.budget == suite.threat.budget,
@@ -36,6 +38,7 @@ def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str
         "norm": result.norm == str(suite.threat.norm),
         "confidence": result.confidence == suite.confidence,
         "model": (result.model.cutoff, result.model.shares) == (facts.cutoff, facts.shares),
+        "fields": reach <= {(field.name, field.status, field.allows) for field in result.fields},
         "curve": result.curve == robustness_curve(findings),
         "examples": not result.examples
         or [(e.row, e.changes) for e in result.examples]

@@ -54,8 +54,8 @@ def download(run_id: str, tracking_uri: str, folder: Path) -> Any:
 def logged(result: Result, run_id: str, data: Any) -> Iterator[str]:
     if result.run_id != run_id:
         yield f"its files are those of run {result.run_id}"
-    for tag in ("verdict", "riskcheck.verdict"):
-        if (verdict := data.tags.get(tag)) != result.verdict:
+    for tag, verdict in ({"riskcheck.verdict": None} | data.tags).items():
+        if tag in ("verdict", "riskcheck.verdict") and verdict != result.verdict:
             yield f"its tag `{tag}` is {verdict}; result.json says {result.verdict}"
     for name, value in result.metrics.items():
         if name in data.metrics and value is not None and isfinite(value) and not same(data.metrics[name], value):

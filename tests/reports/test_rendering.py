@@ -1,0 +1,127 @@
+import os
+import re
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+import riskcheck
+from riskcheck.reports import wording
+from riskcheck.reports.charts import Chart, round_ticks, share_ticks
+from riskcheck.reports.html import render_report
+from riskcheck.reports.junit import render_junit
+from riskcheck.reports.markdown import render_summary
+from riskcheck.result import TuningTrial
+from tests.reports import hostile
+
+SECTIONS = [
+    *("Gates", "What to do", "Trend", "Threat model", "Robustness curve", "Fields exploited", "Example edits"),
+    *("Attacks compared", "Tuning history", "Detectors", "Classes and segments", "Data checks", "Provenance"),
+    "What was not tested",
+]
+
+
+def shows_rows(text):
+    return bool(re.search(r"7,?654,?\d{3}|secret-", text))
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield browser.new_page(viewport={"width": 700, "height": 900})
+        browser.close()
+
+
+def test_the_report_in_a_browser_is_silent_self_contained_and_all_text(hostile_result, page):
+    messages, requests, address = [], [], (hostile_result.folder / "report.html").as_uri()
+    page.on("console", lambda message: messages.append(message.text))
+    page.on("pageerror", messages.append)
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(address, wait_until="networkidle")
+    assert (messages, requests) == ([], [address])
+    assert page.title() == f"FAIL: {hostile.NAME}"
+    assert page.locator("h2").all_inner_texts() == SECTIONS
+    assert page.locator("script, img, a, u, s, iframe").count() == 0
+    text = page.inner_text("main")
+    for name in (hostile.NAME, hostile.AMOUNT, hostile.KIND, hostile.SEGMENT, *hostile.LEVELS, *hostile.CLASSES):
+        assert name in text
+    assert not set(text) & set("\x07\x1b\u202e")
+    assert "10.0% of 300 decisions" in page.inner_text(".verdict")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 700
+
+
+def test_only_the_report_shows_rows_and_only_if_allowed(hostile_result):
+    assert shows_rows(render_report(hostile_result))
+    assert not shows_rows(render_summary(hostile_result) + render_junit(hostile_result))
+    suite = hostile_result.suite | {"tracking": {"samples": False}}
+    private = hostile_result.model_copy(update={"suite": suite, "examples": [], "detectors": [{"name": "own"}]})
+    report = render_report(private.without_row_values())
+    assert "Withheld" in report and not shows_rows(report)
+
+
+def test_the_summary_renders_names_as_code_and_nothing_else(hostile_result):
+    blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(render_summary(hostile_result))
+    tokens = [token for block in blocks for token in block.children or [block]]
+    kinds = {re.sub("_(open|close)", "", token.type) for token in tokens}
+    assert kinds <= {"heading", "paragraph", "bullet_list", "list_item", "strong", "text", "code_inline"}
+    prose = " ".join(token.content for token in tokens if token.type == "text")
+    assert not re.search(r"[@#<$|*~\x00-\x1f]|www\.|:smile:", prose)
+    text = "".join(token.content for token in tokens)
+    assert all(name in text for name in (hostile.NAME, hostile.AMOUNT, hostile.KIND, *hostile.CLASSES))
+
+
+def test_junit_has_a_case_for_each_gate(hostile_result):
+    suite = ElementTree.parse(hostile_result.folder / "junit.xml").find("testsuite")
+    assert suite.get("name") == hostile.NAME
+    assert [(case.get("name"), case[0].tag) for case in suite.iter("testcase")] == [
+        ("flip_rate <= 0.05", "failure"),
+        (f"flip_rate <= 0.11 by {hostile.SEGMENT}", "skipped"),
+        ("flip_rate <= 0.5", "system-out"),
+        ("accuracy >= 0.5", "error"),
+        ("median_perceptibility >= 0.01", "system-out"),
+    ]
+    assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["5", "1", "1", "1"]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "level", "tag"), [("inconclusive", "fail", "failure"), ("fail", "warn", "skipped")]
+)
+def test_an_inconclusive_gate_fails_and_a_warning_never_does(hostile_result, verdict, level, tag):
+    gates = [hostile_result.gates[0].model_copy(update={"verdict": verdict, "level": level})]
+    root = ElementTree.fromstring(render_junit(hostile_result.model_copy(update={"gates": gates})))
+    assert root.find(".//testcase")[0].tag == tag
+
+
+@pytest.mark.parametrize("render", [render_report, render_summary, render_junit])
+def test_a_reopened_result_reads_the_same(hostile_result, render):
+    assert render(riskcheck.load_result(hostile_result.folder)) == render(hostile_result)
+
+
+def test_a_wide_audit_stays_small_and_its_summary_keeps_the_gates(hostile_result):
+    result = hostile_result
+    fields = [f.model_copy(update={"name": f"{n}{'x' * 300}"}) for n in range(167) for f in result.fields]
+    gates = [gate.model_copy(update={"parts": gate.parts * 200, "reason": "long " * 999}) for gate in result.gates]
+    trials = {"noise": [TuningTrial(settings={}, value=n / 5000) for n in range(5000)]}
+    wide = result.model_copy(update={"fields": fields, "gates": gates, "trials": trials})
+    assert len(render_report(wide)) < 400_000
+    summary = render_summary(wide, 8000)
+    assert len(summary) <= 8000 and summary.endswith("`report.html`.\n")
+    assert all(gate.name in summary for gate in gates)
+
+
+def test_a_rare_flip_is_not_rounded_away():
+    shares = [wording.share(value) for value in (0, 1e-5, 0.1234, 1 - 1e-5, 1)]
+    assert shares == ["0.0%", "under 0.1%", "12.3%", "over 99.9%", "100.0%"]
+
+
+def test_axes_end_on_round_numbers_and_place_points_in_proportion():
+    assert list(share_ticks([0.83]).values()) == ["0%", "20%", "40%", "60%", "80%", "100%"]
+    assert list(share_ticks([0]).values()) == ["0%", "1%"]
+    chart = Chart(round_ticks(10, "g"), share_ticks([1]))
+    assert chart.x(5) == (chart.x(0) + chart.x(10)) / 2 and chart.y(1) < chart.y(0.5) < chart.y(0)
