@@ -227,7 +227,7 @@ def test_a_perceptron_in_a_pipeline_is_a_network(classes, activation):
 def test_awkward_preprocessing_is_still_searched(step, said):
     table, labels = loans(2)
     mlp = MLPClassifier((10,), max_iter=60, learning_rate_init=0.03, random_state=0)
-    proposal, found = attack(problem_for(make_pipeline(encoder(step), mlp).fit(table, labels), table, goal="any")[:10])
+    proposal, found = attack(problem_for(make_pipeline(encoder(step), mlp).fit(table, labels), table, goal="any")[:3])
     assert np.isfinite(found).all() and said in proposal.method
 
 

@@ -73,7 +73,7 @@ class TorchModel(Model):
     def _call(self, columns: np.ndarray) -> np.ndarray:
         device, dtype = placement(self.module)
         with torch.no_grad():
-            batches = torch.tensor(np.ascontiguousarray(columns, float), dtype=dtype).split(ROWS_A_CALL)
+            batches = torch.tensor(np.array(columns, float, order="C"), dtype=dtype).split(ROWS_A_CALL)
             parts = [self.module(batch.to(device)) for batch in batches]
         if not isinstance(parts[0], torch.Tensor):
             raise InputError(f"expected the network to return one tensor; found a {type(parts[0]).__name__}")

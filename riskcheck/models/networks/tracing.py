@@ -5,6 +5,7 @@ one to other code unseen, and any operation without a rule here ends the trace.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,7 @@ class Traced(torch.Tensor):
         return Traced(layer, shape or self.shape, self, self.hidden, squash)
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         name, kwargs = func.overloadpacket.__name__, kwargs or {}
         traced = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Traced)]
         if name in COPIES | VIEWS:
@@ -202,6 +203,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "leaky_relu": _leaky_relu,
     "sigmoid": lambda a: a.but(a.layer, squash="sigmoid"),
     "_softmax": _softmax,
-    "_log_softmax": lambda *args: _softmax(*args, squash="log-softmax"),
+    "_log_softmax": partial(_softmax, squash="log-softmax"),
     "_to_copy": _cast,
 }

@@ -34,8 +34,9 @@ def _checked_layers(victim: Victim, network: torch.nn.Module) -> tuple[Columns, 
     if not isinstance(network, Network):
         raise Opaque("its layers cannot be read")
     layers, random = network.layers(), np.random.default_rng(0)
-    old, other = victim.audit[random.integers(len(victim.audit), size=(2, CHECKED_ROWS))]
-    rows = np.concatenate([old, victim.space.project(old, np.where(random.random(old.shape) < 0.5, other, old))])
+    old, other = (victim.audit[random.integers(len(victim.audit), size=CHECKED_ROWS)] for _ in range(2))
+    taken = random.random(old.shape) < 0.5
+    rows = np.concatenate([old, victim.space.project(old, np.where(taken, other, old))])
     columns = network.columns(torch.tensor(rows).to(network.columns.slopes)).cpu().numpy()
     gap = np.abs(logistic(run_layers(layers, columns)) - victim.scores(rows)).max()
     if not gap < 1e-3:

@@ -50,14 +50,15 @@ class Landscape:
 
     def __init__(self, problem: Problem, network: torch.nn.Module) -> None:
         self.problem, self.space, self.network = problem, problem.space, network
-        self.aim = 1.25 * problem.victim.model.margin + 1e-9
         self.ordered = np.array([f.changeable and f.kind != "category" for f in self.space.features])
         self.weights = move_weights(self.space)
         self.grain = np.array([least_step(feature) for feature in self.space.features]) * self.weights
         self.least, self.most = self.space.limits(problem.rows)
         self.confine(np.full(len(problem), np.inf))
-        start = self.at(problem.rows)
-        self.deficit = np.maximum(self.aim - self.leads(start), 1e-9)
+        leads = self.leads(self.at(problem.rows))
+        # A flip must still clear the margin in another batch, whose rounding grows with the size of the logits.
+        self.enough = 1.2 * problem.victim.model.margin + 1e-5 * np.clip(np.median(np.abs(leads)), 1e-4, 1e4)
+        self.deficit = np.maximum(self.enough - leads, 1e-9)
 
     def at(self, points: np.ndarray, owners: np.ndarray | None = None) -> Pool:
         owners = np.arange(len(points)) if owners is None else owners
@@ -108,7 +109,7 @@ class Landscape:
         old, norm = self.problem.rows[owners], space.norm
         low, high = self.low[owners] * free, self.high[owners] * free
         edits = np.clip(np.where(free, (pool.points - old) * self.weights, 0), low, high)
-        aim = self.aim + overshoot * self.deficit[owners]
+        aim = 1.2 * self.enough + overshoot * self.deficit[owners]
         stride = 0.1 * _lengths(np.minimum(high - low, space.importances))
         for rate in rates:
             pool = self.moved(pool, edits)

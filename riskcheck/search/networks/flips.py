@@ -157,7 +157,7 @@ class _Search:
         """Keeps the legal edits that flip and are the best yet. Returns which flip."""
         problem = self.problem
         costs = problem.space.perceptibility(problem.rows[pool.owners], pool.points)
-        flips = self.land.leads(pool) >= max(problem.victim.model.margin, 1e-12)
+        flips = self.land.leads(pool) >= self.land.enough
         if self.check and (asked := flips & (costs < self.costs[pool.owners])).any():
             flips[asked] = self.check(pool.points[asked], problem.wanted[pool.owners[asked]])
         winners = replace(pool, ranks=costs)[flips & (costs < self.costs[pool.owners])].best(1)
@@ -171,7 +171,7 @@ class _Search:
             points = space.snap(old, pool.points)
             pool = replace(pool, points=points, ranks=space.perceptibility(old, points))[space.obeys(old, points)]
             pool = self.promising(pool)
-            self.offer(pool[self.land.leads(pool) >= self.land.aim].best(1))
+            self.offer(pool[self.land.leads(pool) >= self.land.enough].best(1))
 
     def walk(self) -> None:
         """A beam search over single discrete moves: another category, a gap, a coarse step."""

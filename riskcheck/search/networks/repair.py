@@ -44,4 +44,5 @@ def misleading_features(problem: Problem, network: torch.nn.Module, trusted: Col
 def flat_rows(problem: Problem, network: torch.nn.Module) -> np.ndarray:
     """The rows at which the gradient vanishes in every ordered feature."""
     land = Landscape(problem, network)
-    return ~land.slopes(land.at(problem.rows))[1][:, land.ordered].any(axis=1) & land.ordered.any()
+    slopes = land.slopes(land.at(problem.rows))[1][:, land.ordered]
+    return (np.count_nonzero(slopes, axis=1) == 0) & land.ordered.any()
