@@ -97,7 +97,7 @@ def model_facts(subject: Subject) -> ModelFacts:
     elif victim.model.labels_only:
         cutoff = "the model's own labels"
     else:
-        cutoff = "the model's own: the likeliest class" + (" (0.5)" if len(victim.classes) == 2 else "")
+        cutoff = "the model's own, " + ("at 0.5" if len(victim.classes) == 2 else "which picks the likeliest class")
     return ModelFacts(
         kind=victim.model.kind,
         uri=without_credentials(origin.uri),

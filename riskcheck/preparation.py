@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from riskcheck.space.building import build_space, placed
 from riskcheck.suite import ModelSpec, Suite, load_suite
 
 SuiteSource = str | PathLike[str] | Mapping[str, Any] | Suite
-TableSource = str | PathLike[str] | pd.DataFrame | None
+TableSource: TypeAlias = str | PathLike[str] | pd.DataFrame | None
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,8 @@ def prepare(
     suite: SuiteSource,
     *,
     model: Any = None,
-    audit: TableSource = None,
-    reference: TableSource = None,
+    audit: TableSource: TypeAlias = None,
+    reference: TableSource: TypeAlias = None,
     baseline: Any = None,
     tracking_uri: str | None = None,
     workers: int = 1,

@@ -46,8 +46,9 @@ def _gate(setup: Setup, spec: GateSpec, measure: Measure) -> Gate:
         key=lambda part: (_SEVERITY.index(part.verdict), part.evidence == "searched", _badness(part, limit)),
     )
     reason = deciding.reason if deciding is whole else f"Worst is {deciding.name}: {deciding.reason}"
+    decided = whole.model_copy(update={"verdict": deciding.verdict, "evidence": deciding.evidence, "reason": reason})
     return Gate(
-        **dict(whole) | {"verdict": deciding.verdict, "evidence": deciding.evidence, "reason": reason},
+        **dict(decided),
         check=spec.check,
         metric=limit.metric,
         limit=limit.limit,

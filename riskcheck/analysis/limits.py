@@ -62,7 +62,7 @@ class Limit:
         limit, sure = self._text(self.limit), f"{self.confidence * 100:g}% confidence"
 
         def part(verdict: Verdict, reason: str, **more: Any) -> GatePart:
-            facts = {"value": value, "bound": bound, "rows": len(measure)} | more
+            facts: dict[str, Any] = {"value": value, "bound": bound, "rows": len(measure)} | more
             return GatePart(name=name, verdict=verdict, reason=reason, **facts)
 
         if self.admits(certified := measure.certified[self.is_ceiling]) and not measure.doubts:

@@ -21,7 +21,7 @@ def find_remedies(findings: Findings) -> list[Remedy]:
     flipped = np.flatnonzero(findings.flipped)
     chosen = np.sort(findings.problem.random().permutation(flipped)[:MOST_ROWS])
     problem = replace(findings.problem[chosen], budget_only=True, proofs=False)
-    edits, remedies = findings.best.rows[chosen], []
+    edits, remedies = findings.best.rows[chosen], list[Remedy]()
     while len(problem) and len(remedies) < MOST_FIELDS:
         uses = (changed(problem.rows, edits) & [feature.changeable for feature in problem.space.features]).sum(axis=0)
         candidates = [index for index in np.argsort(-uses, kind="stable")[:CANDIDATES] if uses[index]]

@@ -81,8 +81,8 @@ def check_samples(space: Space, old: np.ndarray, new: np.ndarray) -> list[DataCh
     sheet = _Sheet()
     for rule, amounts in excess.items():
         sheet.expect_none(f"edits keep to {rule}", amounts)
-    for rule, broken in zip(space.constraints, space.broken(old, new).T, strict=True):
-        sheet.expect_none(rule.text, broken)
+    for constraint, broken in zip(space.constraints, space.broken(old, new).T, strict=True):
+        sheet.expect_none(constraint.text, broken)
     checks = [_check("samples", rule, outcome, len(new)) for rule, outcome in sheet.validate().items()]
     if failed := [check.rule for check in checks if not check.passed]:
         raise AuditError(f"Great Expectations rejects edits that the judge accepted: {'; '.join(failed)}")

@@ -50,7 +50,7 @@ def _fits(column: pd.Series, decimal: str, marks: str) -> bool:
 def _decimal_mark(digits: dict[str, pd.Series], thousands: str | None, semicolons: bool) -> str:
     if thousands in (".", ","):
         return "." if thousands == "," else ","
-    doubtful, votes = [], set()
+    doubtful, votes = [], set[str]()
     for name, column in digits.items():
         if len(marked := column[column.str.contains("[.,]", na=False)]):
             fitting = [mark for mark in ".," if _fits(marked, mark, _thousands(mark))]

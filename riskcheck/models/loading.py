@@ -96,4 +96,4 @@ def _check_classes(stated: list[Any] | None, own: list[Any] | None) -> None:
 
 def _missing_extra(error: BaseException) -> str:
     extra = {"lightgbm": "lightgbm", "onnxruntime": "onnx"}.get(getattr(error, "name", None) or "")
-    return f". Install it with `pip install riskcheck[{extra}]`" if extra else ""
+    return f". Install riskcheck with its `{extra}` extra" if extra else ""

@@ -75,7 +75,7 @@ class Space:
 
     def decode(self, rows: np.ndarray, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """Raw values, typed as in the user's table."""
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for feature, values in zip(self.features, rows.T, strict=True):
             found |= encoding.decode(feature, values)
         return pd.DataFrame({column: found[column] for column in columns or self.columns}, copy=False)
@@ -84,7 +84,7 @@ class Space:
         """The columns as floats, with each level as its index and each dummy as 0 or 1."""
         if list(columns) == self.names:
             return rows
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for feature, values in zip(self.features, rows.T, strict=True):
             found |= encoding.numbers(feature, values)
         return np.column_stack([found[column] for column in columns])

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from riskcheck.analysis.metrics import CURVE_PERCENTAGES
@@ -14,12 +15,14 @@ from riskcheck.result import Result
 
 LONGEST_PARAMETER = 6000
 LONGEST_TAG = 8000
+TABLE_ROWS = 1_000  # in the table that the MLflow UI shows; samples.parquet has them all
 
 
 def parameters(result: Result) -> list[Param]:
     """The features are in `suite.yaml`: hundreds of them would bury the rest."""
     suite = {key: value for key, value in result.suite.items() if key != "features"}
     suite["attacks"] = {name: suite["attacks"][name] | facts.settings for name, facts in result.attacks.items()}
+    suite["hash"] = result.hashes
     suite["gates"] = [gate.name for gate in result.gates]
     found = {_key(key): str(value)[:LONGEST_PARAMETER] for key, value in _flat(suite, "")}
     return [Param(key, value) for key, value in found.items()]
@@ -48,10 +51,16 @@ def verdict_tags(result: Result) -> dict[str, str]:
 
 
 def tags(result: Result) -> list[RunTag]:
-    found = {f"riskcheck.{name}_hash": value for name, value in result.hashes.items()}
+    found = {"riskcheck.threat_hash": result.hashes["threat"]}
     found |= {f"riskcheck.gate.{n}": f"{gate.verdict}: {gate.name}" for n, gate in enumerate(result.gates, 1)}
     found |= {"riskcheck.model": result.model.uri, "mlflow.note.content": render_summary(result, LONGEST_TAG)}
     return [RunTag(key, value[:LONGEST_TAG]) for key, value in found.items() if value]
+
+
+def sample_table(result: Result) -> pd.DataFrame:
+    """The least perceptible edits first."""
+    sizes = result.rows[["row", "attack", "perceptibility"]].add_prefix("_")
+    return sizes.merge(result.samples, on=["_row", "_attack"]).nsmallest(TABLE_ROWS, "_perceptibility")
 
 
 def datasets(result: Result) -> list[DatasetInput]:

@@ -1,6 +1,6 @@
 """The life of an audit's MLflow run: opened as incomplete, then filled, and given its verdict last."""
 
-import re
+import getpass
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,23 +12,21 @@ from pathlib import Path
 from riskcheck import folders
 from riskcheck.errors import AuditError, InputError
 from riskcheck.result import EarlierRun, Result
-from riskcheck.tracking.store import FIRST_CALL_SECONDS, Store, speaking_to
+from riskcheck.tracking.store import Store
 
 INCOMPLETE = "incomplete"
 MOST_EARLIER_RUNS = 30
-TABLE_ROWS = 1_000  # in the table that the MLflow UI shows; samples.parquet has them all
 
 Version = tuple[str, str]
 
 
 def registry_version(store: Store, uri: object) -> Version:
     """The registered model and version that a URI names at this moment."""
-    match = re.fullmatch(r"models:/([^/@]+)(?:/(\w+)|@(.+))", uri) if isinstance(uri, str) else None
-    if not match or (match[2] and not match[2].isdigit()):
+    from riskcheck.models.sources.registry import registered_version
+
+    if not (isinstance(uri, str) and (version := registered_version(uri, store.uri))):
         raise InputError("`--tag-version` needs a model given as `models:/NAME/VERSION` or `models:/NAME@ALIAS`")
-    name, number, alias = match.groups()
-    with store.speaking():
-        return name, number or str(store.client.get_model_version_by_alias(name, alias).version)
+    return version
 
 
 def tag_version(store: Store, version: Version, verdict: str, run_id: str = "", suite_hash: str = "") -> None:
@@ -44,14 +42,19 @@ class Run:
     store: Store
     experiment: str
     id: str
+    started: datetime
 
     @staticmethod
     def create(store: Store, name: str, started: datetime) -> "Run":
+        tags = {"verdict": INCOMPLETE, "riskcheck.verdict": INCOMPLETE, "mlflow.source.name": "riskcheck"}
+        with suppress(KeyError, OSError):  # a container's user may have no name
+            tags["mlflow.user"] = getpass.getuser()
         with store.speaking():
             experiment = store.experiment(name)
-            title, tags = f"audit {started:%Y-%m-%d %H:%M:%S}", {"riskcheck.verdict": INCOMPLETE, "verdict": INCOMPLETE}
-            run = store.client.create_run(experiment, int(started.timestamp() * 1000), tags, title)
-        return Run(store, experiment, run.info.run_id)
+            run = store.client.create_run(
+                experiment, int(started.timestamp() * 1000), tags, _title(INCOMPLETE, started)
+            )
+        return Run(store, experiment, run.info.run_id, started)
 
     @contextmanager
     def guarded(self) -> Iterator["Run"]:
@@ -59,7 +62,7 @@ class Run:
         try:
             yield self
         except BaseException as error:
-            with suppress(AuditError), speaking_to(self.store.uri, FIRST_CALL_SECONDS, retries=0):
+            with suppress(AuditError), self.store.speaking(briefly=True):
                 self.store.client.set_terminated(self.id, "FAILED" if isinstance(error, Exception) else "KILLED")
             raise
 
@@ -94,13 +97,20 @@ class Run:
             client.log_batch(self.id, entries.metrics(result), entries.parameters(result), entries.tags(result))
             client.log_inputs(self.id, entries.datasets(result))
             if len(result.samples):
-                client.log_table(self.id, result.samples.head(TABLE_ROWS), "samples.json")
+                client.log_table(self.id, entries.sample_table(result), "samples.json")
             if result.model.logged_id:
                 with suppress(MlflowException):  # the model may be logged in another store
                     client.log_inputs(self.id, models=[LoggedModelInput(result.model.logged_id)])
             verdict = entries.verdict_tags(result) | {"verdict": result.verdict}
             client.log_batch(self.id, tags=[RunTag(key, value) for key, value in verdict.items() if value])
+            title = _title(result.verdict, self.started, f" {result.metrics['flip_rate']:.1%} flipped")
+            client.update_run(self.id, name=title)
             client.set_terminated(self.id, "FINISHED")
+
+
+def _title(verdict: str, started: datetime, figure: str = "") -> str:
+    """MLflow's list shows a green tick for any finished run, so the name carries the verdict."""
+    return f"{verdict.upper()}{figure}, {started:%Y-%m-%d %H:%M}"
 
 
 def _gather(result: Result, folder: Path, shared: Path) -> None:

@@ -1,6 +1,5 @@
 """Reaching the tracking store, quickly or not at all."""
 
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -10,10 +9,10 @@ from typing import Any
 
 from filelock import FileLock
 
+from riskcheck.connection import client_for, patience
 from riskcheck.errors import AuditError, InputError, without_credentials
 
-FIRST_CALL_SECONDS = 5
-CALL_SECONDS = 60
+BRIEF_SECONDS = 5
 
 
 def tracking_uri(given: str | None) -> str:
@@ -28,16 +27,16 @@ class Store:
     @staticmethod
     def connect(given: str | None) -> "Store":
         uri = tracking_uri(given)
-        with speaking_to(uri, FIRST_CALL_SECONDS, retries=0):
-            from mlflow import MlflowClient
+        with speaking_to(uri, briefly=True):
+            import mlflow  # noqa: F401 - slow, so not while holding the lock
 
             with _exclusive(uri):
-                client = MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+                client = client_for(uri)
                 client.get_experiment_by_name("Default")
         return Store(uri, client)
 
-    def speaking(self) -> AbstractContextManager[None]:
-        return speaking_to(self.uri, CALL_SECONDS, retries=2)
+    def speaking(self, briefly: bool = False) -> AbstractContextManager[None]:
+        return speaking_to(self.uri, briefly)
 
     def experiment(self, name: str) -> str:
         with _exclusive(self.uri):
@@ -72,21 +71,13 @@ def _exclusive(uri: str) -> AbstractContextManager[Any]:
 
 
 @contextmanager
-def speaking_to(uri: str, seconds: int, retries: int) -> Iterator[None]:
-    """Limits MLflow's patience, which is minutes by default, and turns its failures into one plain message."""
-    limits = {"MLFLOW_HTTP_REQUEST_TIMEOUT": seconds, "MLFLOW_HTTP_REQUEST_MAX_RETRIES": retries}
-    added = {name: str(value) for name, value in limits.items() if name not in os.environ}
-    os.environ.update(added)
-    disabled = logging.root.manager.disable
-    logging.disable(logging.WARNING)  # its retry warnings quote the URI, credentials included
+def speaking_to(uri: str, briefly: bool = False) -> Iterator[None]:
+    """Turns MLflow's failures into one plain message."""
     try:
-        yield
+        with patience(BRIEF_SECONDS, retries=0) if briefly else patience():
+            yield
     except (InputError, AuditError):
         raise
     except Exception as error:
         cause = (str(error).splitlines() or [type(error).__name__])[0]
         raise AuditError(without_credentials(f"the MLflow store at {uri} failed: {cause}")) from None
-    finally:
-        logging.disable(disabled)
-        for name in added:
-            os.environ.pop(name, None)

@@ -4,7 +4,8 @@ import atexit
 import re
 import shutil
 import tempfile
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import mlflow
 from mlflow.exceptions import MlflowException
 
+from riskcheck.connection import client_for, patience
 from riskcheck.errors import AuditError, InputError, without_credentials
 from riskcheck.models.base import Origin, brief
 from riskcheck.models.signature import Signature
@@ -29,16 +31,20 @@ def download(uri: str, tracking_uri: str | None) -> tuple[Path, Origin]:
     """A local copy that lasts as long as the process, since a pyfunc may read its files at any time."""
     folder = tempfile.mkdtemp(prefix="riskcheck-model-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    try:
-        version = _registered(uri, tracking_uri)
-        uri = "models:/{}/{}".format(*version) if version else uri
+    version = registered_version(uri, tracking_uri)
+    uri = "models:/{}/{}".format(*version) if version else uri
+    with _fetching(uri):
         location = _location(uri, version, tracking_uri)
         path = mlflow.artifacts.download_artifacts(location, dst_path=folder, tracking_uri=tracking_uri)
-    except Exception as error:
-        absent = isinstance(error, MlflowException) and error.error_code in NOT_THERE
-        message = f"cannot fetch `{without_credentials(uri)}`: {brief(error)}"
-        raise (InputError if absent else AuditError)(message) from None
     return Path(path), Origin(without_credentials(uri), version=version)
+
+
+def registered_version(uri: str, tracking_uri: str | None) -> tuple[str, str] | None:
+    """The name and version that a registry URI means now; None for any other URI."""
+    if not (match := REGISTERED.fullmatch(uri)):
+        return None
+    with _fetching(uri):
+        return match["name"], _version(client_for(tracking_uri), match["name"], match["alias"], match["version"])
 
 
 def read_folder(folder: Path, origin: Origin, trusted: bool) -> tuple[Any, Origin, Signature]:
@@ -50,27 +56,34 @@ def read_folder(folder: Path, origin: Origin, trusted: bool) -> tuple[Any, Origi
     return _model(folder, meta.flavors, trusted), origin, signature_of(meta)
 
 
-def _registered(uri: str, tracking_uri: str | None) -> tuple[str, str] | None:
-    """The name and version that a registry URI means now."""
-    if not (match := REGISTERED.fullmatch(uri)):
-        return None
-    client, name, version = mlflow.MlflowClient(tracking_uri, tracking_uri), match["name"], match["version"]
-    if match["alias"]:
-        return name, str(client.get_model_version_by_alias(name, match["alias"]).version)
+@contextmanager
+def _fetching(uri: str) -> Iterator[None]:
+    try:
+        with patience():
+            yield
+    except Exception as error:
+        absent = isinstance(error, MlflowException) and error.error_code in NOT_THERE
+        message = f"cannot fetch `{without_credentials(uri)}`: {brief(error)}"
+        raise (InputError if absent else AuditError)(message) from None
+
+
+def _version(client: Any, name: str, alias: str | None, version: str) -> str:
+    if alias:
+        return str(client.get_model_version_by_alias(name, alias).version)
     if version.isdigit():
-        return name, str(client.get_model_version(name, version).version)
+        return str(client.get_model_version(name, version).version)
     latest = client.get_registered_model(name).latest_versions
     numbers = [int(each.version) for each in latest if version.lower() in ("latest", each.current_stage.lower())]
     if not numbers:
         raise MlflowException.invalid_parameter_value(f"no version of `{name}` is `{version}`")
-    return name, str(max(numbers))
+    return str(max(numbers))
 
 
 def _location(uri: str, version: tuple[str, str] | None, tracking_uri: str | None) -> str:
     """Where the files lie. MLflow would look a `models:` URI up in its global store, whichever it is given."""
     if not uri.startswith(("models:/", "runs:/")):
         return uri
-    client = mlflow.MlflowClient(tracking_uri, tracking_uri)
+    client = client_for(tracking_uri)
     if version:
         uri = client.get_model_version_download_uri(*version)
     if logged := re.fullmatch(r"models:/+(m-\w+)/?", uri):
