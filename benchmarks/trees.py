@@ -5,7 +5,8 @@
 
 A suite needs a two-class boosted model, numeric features and no gaps. Without one, a model is trained on made-up rows.
 Veritas gets the same trees in coordinates where its norm is the suite's, cut down to each row's limits off the clock,
-and runs its robustness search at its defaults: ten bisections from DISTANCE, in at most ten seconds. It knows no grid.
+and runs its robustness search at its defaults: ten bisections from DISTANCE, in at most ten seconds.
+It knows no grid, so its splits are put midway between legal values.
 """
 
 import argparse
@@ -38,7 +39,9 @@ def as_veritas(problem: Problem) -> veritas.AddTree:
             if (feature := ensemble.feature[node]) < 0:
                 tree.set_leaf_value(theirs, 0, sign * ensemble.values[node, 0])
                 continue
-            tree.split(theirs, int(feature), ensemble.edges[feature][ensemble.cut[node] - 1] * weights[feature])
+            edge, grid = ensemble.edges[feature][ensemble.cut[node] - 1], problem.space.features[feature]
+            between = (grid.at_least(edge) + grid.at_most(np.nextafter(edge, -np.inf))) / 2
+            tree.split(theirs, int(feature), between * weights[feature])
             pending += [(ensemble.left[node], tree.left(theirs)), (ensemble.right[node], tree.right(theirs))]
     return trees
 
@@ -74,7 +77,7 @@ def by_the_clock(problem: Problem) -> float:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("suite", nargs="?", type=Path)
-    parser.add_argument("--rows", type=int, default=8, help="for Veritas")
+    parser.add_argument("--rows", type=int, default=20, help="for Veritas")
     parser.add_argument("--start", type=float, default=0.05, metavar="DISTANCE")
     options = parser.parse_args(argv)
     with threadpool_limits(1):

@@ -13,8 +13,8 @@ from riskcheck.space import Space
 
 NEARLY_FREE = 1e-30  # a derived feature's weight: it costs nothing, but nearer values come first
 
-# A feature's cells are `start`..`end`. Changing it costs `weight` a unit; or `flat`, for a gap or a category.
-FIELD = record(weight="f8", flat="f8", start="i8", end="i8", category="?")
+# A feature's cells are `start`..`end`. A change costs `weight` a unit, for at most `units`; to or from a gap, `gap`.
+FIELD = record(weight="f8", units="f8", gap="f8", start="i8", end="i8")
 CELL = record(edge="f8", least="f8", greatest="f8")  # where it begins, and the values of the grid within it
 # What one row may do with one feature: keep its `own` value, take one of the grid within `low`..`high`, or be blank.
 REACH = record(own="f8", low="f8", high="f8", keep="?", blank="?")
@@ -30,14 +30,14 @@ def grid_of(space: Space, edges: list[np.ndarray], power: float) -> Grid:
     fields, sizes = np.zeros(len(edges), FIELD), [len(own) + 1 for own in edges]
     fields["end"] = np.cumsum(sizes)
     fields["start"] = fields["end"] - sizes
-    fields["weight"], fields["flat"] = space.weights, space.importances
+    fields["weight"], fields["gap"] = space.weights, space.importances
     cells = np.zeros(sum(sizes), CELL)
     for field, feature, own in zip(fields, space.features, edges, strict=True):
         least, greatest = np.append(-inf, own), np.append(np.nextafter(own, -inf), inf)
         run = cells[field["start"] : field["end"]]
-        run["edge"], field["category"] = least, feature.kind == "category"
+        run["edge"], field["units"] = least, 1 if feature.kind == "category" else inf
         if feature.formula:
-            field["weight"], field["flat"] = NEARLY_FREE, NEARLY_FREE**0.5
+            field["weight"], field["units"], field["gap"] = NEARLY_FREE, 1e12, 1e12 * NEARLY_FREE
         else:
             least, greatest = feature.at_least(least), feature.at_most(greatest)
         run["least"], run["greatest"] = least, greatest
@@ -48,11 +48,11 @@ def reach_of(space: Space, rows: np.ndarray, region: Region) -> np.ndarray:
     reach = np.zeros(rows.shape, REACH)
     (low, high), blank = space.limits(rows), np.isnan(rows)
     reach["own"], reach["keep"] = rows, (region.low <= rows) & (rows <= region.high)
-    narrowed = ((region.low > low) | (region.high < high)).any(axis=0)
+    narrowed = np.flatnonzero(((region.low > low) | (region.high < high)).any(axis=0)).tolist()
     for index, feature in enumerate(space.features):
         if feature.formula:
             low[:, index], high[:, index] = region.low[:, index], region.high[:, index]
-        elif narrowed[index]:
+        elif index in narrowed:
             low[:, index] = feature.at_least(np.fmax(low[:, index], region.low[:, index]))
             high[:, index] = feature.at_most(np.fmin(high[:, index], region.high[:, index]))
         if feature.formula or (feature.optional and feature.changeable):
@@ -75,9 +75,9 @@ def list_options(work: Workspace, grid: Grid, reach: np.ndarray) -> float:
             value = value_in(grid, reach, feature, cell)
             if value == inf:
                 continue
-            move = field.flat * (np.isnan(value) != np.isnan(may.own))
+            move = field.gap * (np.isnan(value) != np.isnan(may.own))
             if not (np.isnan(value) or np.isnan(may.own)):
-                move = field.flat * (value != may.own) if field.category else field.weight * abs(value - may.own)
+                move = field.weight * min(abs(value - may.own), field.units)
             price = move * move if grid.power == 2 else move
             if price < task.best:
                 work.options[end].price, work.options[end].cell = price, cell

@@ -15,6 +15,7 @@ from riskcheck.search.trees.survey import survey
 MOST_STEPS = 64  # without any flip
 PATIENCE = 6  # steps without a better one
 BOLDNESS = 0.4  # the share of the deficit that one step aims to make up
+SETBACKS = 2  # steps whose moves got in each other's way, after which they are made one at a time
 OVERTIME = 4  # times its allowance that the search may take while it has no flip
 
 
@@ -23,7 +24,7 @@ def climb(work: Workspace, goal: Goal, found: Found, allowance: float, stop: np.
     """Moves toward a flip while there is none, and back toward the row while there is."""
     task, box = work.task[0], work.boxes[1]
     for way in range(len(goal.ways)):
-        if not narrow(work, np.int64(1), task.best * SAME_PRICE):
+        if not narrow(work, np.int64(1), task.best * SAME_PRICE) or box.choices == box.choices_end:
             return
         price_tests(work, np.int64(1), inf)
         stances = work.stances[: box.choices_end - box.choices]
@@ -31,7 +32,7 @@ def climb(work: Workspace, goal: Goal, found: Found, allowance: float, stop: np.
             choice = work.choices[box.choices + index]
             stances[index].at, stances[index].rests = choice.cheapest, 0
             work.stances[choice.feature].choice = box.choices + index
-        step, last, start, share, before = 0, MOST_STEPS, task.work, BOLDNESS, -inf
+        step, last, start, setbacks, before = 0, MOST_STEPS, task.work, 0, -inf
         while step < last and not is_done(task) and not stop[0]:
             if (task.work - start) * len(goal.ways) > allowance * (1 if task.best < inf else OVERTIME):
                 break
@@ -41,33 +42,36 @@ def climb(work: Workspace, goal: Goal, found: Found, allowance: float, stop: np.
             if margin > 0 and price < task.best * SAME_PRICE:
                 keep_flip(work, found, price)
                 last = step + PATIENCE
-            if margin <= before <= 0:  # the moves got in each other's way, so make fewer at once
-                share /= 4
-            before = margin
+            setbacks, before = setbacks + (margin <= before <= 0), margin
             if margin > 0:
                 _retreat(work, stances, margin, step)
             else:
-                _advance(work, stances, -margin, share, step)
+                _advance(work, stances, -margin, setbacks >= SETBACKS, step)
             if not _move(work, stances):
                 break
 
 
 @kernel
-def _toll(work: Workspace, old: int, new: int) -> float:
-    """What a move adds to the price. Under L∞ a high power stands in for that."""
-    before, after = work.options[old].price, work.options[new].price
-    return after - before if work.task[0].additive else after**4 - before**4
+def _toll(work: Workspace, option: int) -> float:
+    """An option's price. Under L∞, where prices do not add up, a high power of it."""
+    return work.options[option].price if work.task[0].additive else work.options[option].price ** 4
 
 
 @kernel
-def _advance(work: Workspace, stances: np.ndarray, deficit: float, share: float, step: int) -> None:
-    """Proposes the moves that gain most for their toll, until they promise that `share` of the deficit."""
+def _advance(work: Workspace, stances: np.ndarray, deficit: float, singly: bool, step: int) -> None:
+    """Proposes the moves that gain most for their toll, until they promise a share of the deficit."""
     least, low, high = 1e-9 * deficit + 1e-12, -60.0, 120.0
     for _ in range(14):
         middle = (low + high) / 2
-        enough = _propose(work, stances, np.exp(middle), least, deficit + 2 * least, step) > share * deficit
+        enough = _propose(work, stances, np.exp(middle), least, deficit + 2 * least, step) > BOLDNESS * deficit
         low, high = (middle, high) if enough else (low, middle)
     _propose(work, stances, np.exp(low), least, deficit + 2 * least, step)
+    boldest = stances[0]
+    for stance in stances[1 : len(stances) if singly else 0]:
+        if stance.gain > boldest.gain:
+            boldest.proposed, boldest = boldest.at, stance
+        else:
+            stance.proposed = stance.at
 
 
 @kernel
@@ -75,14 +79,16 @@ def _propose(work: Workspace, stances: np.ndarray, rate: float, least: float, mo
     """Proposes each feature's best move at this `rate` of gain for toll. Returns what they gain together."""
     promised = 0.0
     for stance in stances:
-        stance.proposed, best, gained = stance.at, 0.0, 0.0
+        stance.proposed, best, stance.gain = stance.at, 0.0, 0.0
         for entry in range(stance.front, stance.front_end if stance.rests < step else 0):
             option = work.front[entry]
             gain = work.options[option].gain
-            value = min(gain, most) - rate * _toll(work, stance.at, option)
+            # No move is quite free, or no rate could hold back a crowd of them.
+            toll = max(_toll(work, option) - _toll(work, stance.at), 1e-4 * _toll(work, option))
+            value = min(gain, most) - rate * toll
             if gain > least and value > best:
-                stance.proposed, best, gained = option, value, gain
-        promised += gained
+                stance.proposed, best, stance.gain = option, value, gain
+        promised += stance.gain
         work.task[0].work += 1 + (stance.front_end - stance.front) // 4
     return promised
 
@@ -97,7 +103,7 @@ def _retreat(work: Workspace, stances: np.ndarray, margin: float, step: int) -> 
             continue
         for entry in range(stance.front, stance.front_end):
             option = work.front[entry]
-            saving, left = -_toll(work, stance.at, option), margin + work.options[option].gain
+            saving, left = _toll(work, stance.at) - _toll(work, option), margin + work.options[option].gain
             value = saving if left > 0 else left / saving
             if saving > 0 and value > best:
                 best, chosen, target = value, index, option

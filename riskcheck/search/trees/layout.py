@@ -80,7 +80,7 @@ ROUTE = record(
     exact="?",  # a point takes it exactly when it is beyond `test` and not beyond `outer`
 )
 # Where the local search stands in one feature.
-STANCE = record(choice="i4", at="i4", proposed="i4", front="i4", front_end="i4", rests="i4", surveyed="i4")
+STANCE = record(gain="f8", choice="i4", at="i4", proposed="i4", front="i4", front_end="i4", rests="i4", surveyed="i4")
 # The search for one row, in prices.
 TASK = record(
     floor="f8",  # proved: no flip is cheaper
