@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from riskcheck.space import encoding
+from riskcheck.space.blocks import Blocks
 from riskcheck.space.boxes import Boxes
 from riskcheck.space.expressions import TOLERANCE, Expression
 from riskcheck.space.feature import Feature
@@ -91,15 +92,15 @@ class Space:
 
     def moves(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Each feature's move, before importance."""
-        return np.stack([f.move(old[..., j], new[..., j]) for j, f in enumerate(self.features)], axis=-1)
+        return self._blocks.apply(Feature.move, old, new)
 
     def perceptibility(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         return np.linalg.norm(self.moves(old, new) * self.importances, self.norm, axis=-1)
 
     def limits(self, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`Feature.limits` of every feature."""
-        lows, highs = zip(*(f.limits(old[..., j]) for j, f in enumerate(self.features)), strict=True)
-        return np.stack(lows, axis=-1), np.stack(highs, axis=-1)
+        low, high = self._blocks.apply(Feature.limits, old)
+        return low, high
 
     def derive(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """`new`, with each derived feature recomputed if one of its inputs changed, and else as it was."""
@@ -114,8 +115,7 @@ class Space:
 
     def snap(self, old: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Each feature at its nearest legal value, and the derived ones following. Constraints may be broken."""
-        columns = [f.snap(old[..., j], wanted[..., j]) for j, f in enumerate(self.features)]
-        return self.derive(old, np.stack(columns, axis=-1))
+        return self.derive(old, self._blocks.apply(Feature.snap, old, wanted))
 
     def broken(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """For each constraint, on the last axis, whether it binds the edit and the edit breaks it."""
@@ -134,10 +134,9 @@ class Space:
 
     def legal(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Whether any edit at all is legal."""
-        legal = ~np.isinf(new).any(axis=-1)
-        for index, feature in enumerate(self.features):
-            if not feature.formula:
-                legal = legal & feature.allows(old[..., index], new[..., index])
+        allowed = self._blocks.apply(Feature.allows, old, new)
+        allowed[..., list(self.formulas)] = True
+        legal = (allowed & ~np.isinf(new)).all(axis=-1)
         new = np.where(legal[..., None], new, old)  # an unknown level must not reach a formula
         derived = self.derive(old, new)
         follows = np.isclose(new, derived, rtol=1e-12, atol=TOLERANCE, equal_nan=True).all(axis=-1)
@@ -163,6 +162,10 @@ class Space:
             back = np.where(np.isnan(between) | self._is_category, end if kept else start, between)
             new[wrong] = self.snap(start, np.where(blamed, back, end))
         return np.where(self.obeys(old, new)[..., None], new, old)
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        return Blocks(self.features)
 
     @cached_property
     def _is_category(self) -> np.ndarray:
