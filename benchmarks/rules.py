@@ -1,6 +1,6 @@
 """The exact search under common business rules, for boosted trees and a logistic regression on made-up applicants.
 
-python -m benchmarks.rules [--rows 100] [--norm 2] [--only ratio]
+python -m benchmarks.rules [--rows 50] [--norm 2] [--only ratio]
 """
 
 import argparse
@@ -49,7 +49,7 @@ def applicants(count: int) -> tuple[pd.DataFrame, np.ndarray]:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=100)
+    parser.add_argument("--rows", type=int, default=50)
     parser.add_argument("--norm", default="2", choices=["1", "2", "inf"])
     parser.add_argument("--only", default="", help="run the cases whose model or rules have this in their name")
     options = parser.parse_args(argv)

@@ -115,7 +115,7 @@ class Boxes:
             with np.errstate(over="ignore", invalid="ignore"):
                 room = np.minimum((part.high - part.low) / 2, inset)
                 values = np.where(values == part.old, values, values.clip(part.low + room, part.high - room))
-            values = np.column_stack([f.snap(part.old[:, j], values[:, j]) for j, f in enumerate(space.features)])
+                values = np.column_stack([f.snap(part.old[:, j], values[:, j]) for j, f in enumerate(space.features)])
             at, claims = np.zeros(values.shape, bool), np.where(free, priority, -1)[unfinished]
             for group in np.unique(space.groups):  # which cannot get in one another's way
                 at[np.arange(len(at)), np.where(space.groups == group, claims, -2).argmax(axis=1)] = True

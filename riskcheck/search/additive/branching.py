@@ -32,6 +32,7 @@ class Limits(NamedTuple):
     norm: float
     budget: float
     allowance: float  # options visited
+    stop: np.ndarray  # `Problem.stop`
 
 
 class Found(NamedTuple):
@@ -56,9 +57,11 @@ def search_rows(
 ) -> Found:
     """For each of `which` rows, the cheapest edit below its ceiling whose `weights @ gains` reach its `needs`."""
     count = len(which)
-    costs, bounds, work, work_to_budget = np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(count)
+    costs, bounds, work, work_to_budget = np.full(count, np.inf), np.zeros(count), np.zeros(count), np.zeros(count)
     found = Found(np.zeros((count, len(terms.whole))), np.zeros(needs.shape), costs, bounds, work, work_to_budget)
     for index, row in enumerate(which):
+        if limits.stop[0]:
+            break
         positions, surplus, ceiling = found.positions[index], found.surplus[index], ceilings[index]
         if limits.norm == np.inf:
             result = _bisect(terms, rows, row, weights, needs[index], benefit, ceiling, limits, positions, surplus)

@@ -53,7 +53,8 @@ def _solve(
     structure: Additive, terms: Terms, ways: Callable[[tuple], list[Conditions]], problem: Problem, region: Region
 ) -> Answer:
     rows = _in_positions(structure, terms, problem, region)
-    limits = Limits(float(problem.space.norm), problem.budget + TOLERANCE, OPTIONS_A_ROW * float(problem.effort))
+    allowance = OPTIONS_A_ROW * float(problem.effort)
+    limits = Limits(float(problem.space.norm), problem.budget + TOLERANCE, allowance, problem.stop)
     least = region.least if isinstance(region, CutRegion) else np.empty((len(problem), 0))
     search = _Search(terms, rows, least, structure.base + rows.own_gain.sum(axis=1), limits)
     ceilings = np.minimum(region.ceiling, limits.budget + TOLERANCE if problem.budget_only else np.inf)
@@ -66,8 +67,8 @@ def _solve(
             better = found.costs < costs[which]
             positions[which[better]], costs[which[better]] = found.positions[better], found.costs[better]
             bounds[which] = np.minimum(bounds[which], found.bounds)
-            work[which] = np.maximum(work[which], found.work / limits.allowance)
-            to_budget[which] = np.fmin(to_budget[which], found.work_to_budget / limits.allowance)
+            work[which] = np.maximum(work[which], found.work / allowance)
+            to_budget[which] = np.fmin(to_budget[which], found.work_to_budget / allowance)
     edits = _in_values(problem, rows, positions)
     bounds[bounds < ceilings] *= 1 - 1e-12  # costs were counted in positions, which rounds differently
     return Answer(edits, costs, np.maximum(bounds, region.floor), work, to_budget)

@@ -13,9 +13,9 @@ from riskcheck.search.rules.planes import planes
 from riskcheck.space import TOLERANCE
 
 BOXES_A_ROW = 4000  # at effort 1
-SOLVES_A_ROW = 8  # times the solver's own allowance
-EFFORT_WITH_PLANES = 2e-4  # a few nodes: the first gives most of the bound, and each costs far more than without
-BOXES_A_PLANED_SOLVE = 4
+SOLVES_A_ROW = 40  # times the solver's own allowance
+EFFORT_WITH_PLANES = 5e-3  # some tens of nodes, since each costs far more than without
+BOXES_A_PLANED_SOLVE = 2
 
 
 class Ledger:

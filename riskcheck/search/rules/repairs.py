@@ -21,7 +21,7 @@ def complete(ledger: Ledger, nodes: Nodes, answers: np.ndarray) -> None:
 
 
 def overshoot(ledger: Ledger, nodes: Nodes, answers: np.ndarray) -> None:
-    """Goes a little further than each answer, which on a smooth model makes up for what the relaxation let it off."""
+    """Goes a little further than each answer, which often makes up for what the relaxation let it off."""
     space, old, tied = ledger.problem.space, ledger.problem.rows[nodes.owners], ledger.tied
     with np.errstate(divide="ignore", invalid="ignore"):
         gap = ledger.costs[nodes.owners] / nodes.bounds - 1

@@ -67,7 +67,7 @@ class _Search:
             return nodes
         leading = nodes.ranks() < REPAIRS_A_ROUND
         complete(self.ledger, nodes[leading], answers[leading])
-        if self.linear:
+        if (leading := leading & (self.linear | np.isinf(self.ledger.ceilings[nodes.owners]))).any():
             overshoot(self.ledger, nodes[leading], answers[leading])
         halves = split(self.space, nodes.boxes, answers[:, self.ledger.tied], blamed, self.cells)
         return Nodes(halves, np.tile(nodes.owners, 2), np.tile(nodes.bounds, 2))
