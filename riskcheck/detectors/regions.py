@@ -1,4 +1,4 @@
-"""Regions drawn from the Logic Learning Machine's rules, with no false alarm among the rows that they are fitted on.
+"""Regions drawn from the Logic Learning Machine's rules, shaped to raise no false alarm on the fitting rows.
 
 Calibration then moves every side in or out by the same number of standard deviations.
 """
@@ -24,7 +24,9 @@ def inside(examples: Examples) -> Region:
         firsts, ends = np.searchsorted(edited, walls[:-1], side="right"), np.searchsorted(edited, walls[1:])
         gap = (ends - firsts).argmax()  # between neighbouring legitimate values, the one with most edits
         if ends[gap] > firsts[gap]:
-            slabs.append((column, (walls[gap] + edited[firsts[gap]]) / 2, (walls[gap + 1] + edited[ends[gap] - 1]) / 2))
+            low, high = (walls[gap] + edited[firsts[gap]]) / 2, (walls[gap + 1] + edited[ends[gap] - 1]) / 2
+        # On a coarse grid no gap holds an edit, and all the shrinking is left to calibration.
+        slabs.append((column, low, high))
     return _region(rules, slabs, of_edits=True)
 
 

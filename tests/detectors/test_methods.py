@@ -10,7 +10,7 @@ from riskcheck.detectors.calibration import rows_needed, threshold
 from riskcheck.detectors.columns import Columns
 from riskcheck.detectors.compiled import solve_sphere
 from riskcheck.detectors.llm import llm
-from riskcheck.detectors.regions import llm_zero
+from riskcheck.detectors.regions import inside, llm_zero
 from riskcheck.detectors.rules import learn_rules
 from riskcheck.detectors.scorers import Forest, gaussian
 from riskcheck.detectors.unsupervised import isolation_forest
@@ -92,6 +92,13 @@ def test_no_rule_exceeds_its_error_cap():
     errors = np.where(vote.of_edits, *((vote.depths(rows) >= 0).mean(axis=1) for rows in (legitimate, edits)))
     assert 0.02 < errors.max() <= 0.05
     assert region(legitimate).max() < 0 < region(edits).max()
+
+
+def test_inside_keeps_a_region_on_a_grid_that_both_kinds_share():
+    random = np.random.default_rng(0)
+    legitimate, edits = random.binomial(4, 0.3, (2000, 1)) * 1.0, random.binomial(4, 0.95, (500, 1)) * 1.0
+    score = inside(Examples(legitimate, edits))
+    assert ((score(edits) > threshold(score(legitimate), 0.03, 0.95)) == (edits[:, 0] == 4)).all()
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -145,6 +145,23 @@ def test_the_attacker_evades_a_fitted_detector_that_catches_every_known_edit():
     assert undetected.values[setup.audit.frame["x"].to_numpy()[undetected.positions] > -0.4].all()
 
 
+def test_without_a_single_edit_only_the_learners_go_unmeasured():
+    setup = set_up(["svm", "isolation_forest"])
+    problem = setup.candidate.problem
+    measures = detect(setup, minimal=judge(problem, problem.rows)).measures
+    assert "10 more confirmed edits" in measures["detector.svm.minimal.tpr"].absent
+    assert measures["detector.isolation_forest.minimal.tpr"].value is None
+    assert measures["detector.isolation_forest.undetected_flip_rate"].value == 0
+
+
+def test_an_outlier_detector_of_scikit_learn_flags_its_outliers():
+    fit = "OneClassSVM(nu=0.1).fit(pd.DataFrame({'x': np.linspace(-2, 2, 100)}))"
+    imports = "import numpy as np, pandas as pd; from sklearn.svm import OneClassSVM"
+    Path("own.py").write_text(f"{imports}\ndef guard():\n    return {fit}\n")
+    setup = set_up(["python:own.py:guard"], table(100))
+    assert detect(setup, minimal=moved(setup, 5)).measures["detector.guard.minimal.tpr"].value == 1
+
+
 def test_expectations_flag_the_rows_that_break_them():
     between = {"type": "expect_column_values_to_be_between", "kwargs": {"column": "x", "max_value": 2}}
     Path("checks.json").write_text(json.dumps({"name": "checks", "expectations": [between]}))
