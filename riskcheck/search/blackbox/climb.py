@@ -27,8 +27,9 @@ ANCHOR, OWN = 0, 1  # the first two options of every feature
 
 def climb(ledger: Ledger, moves: Moves, starts: Starts, queries: int, rounds: int) -> None:
     state = _Climb(ledger, starts)
-    for rows in ledger.rounds(queries, rounds, state.settled):
-        if len(lost := rows[state.stalled[rows] >= PATIENCE]):
+    for turn, rows in enumerate(ledger.rounds(queries, rounds, state.settled)):
+        # Rows start again in company, which saves calls to the model.
+        if turn % 2 == 0 and len(lost := rows[state.stalled[rows] >= PATIENCE]):
             state.restart(lost, moves[lost])
         state.step(rows, moves[rows])
 
@@ -52,7 +53,8 @@ class _Climb:
         best, radius = self.ledger.best[rows, None], np.repeat(self.limit(rows, moves, MARGIN)[..., None], TRIES, 1)
         fresh = self.starts.draw(rows, moves, radius)
         kept = moves.random.random(fresh.shape) < moves.random.random((len(rows), 1, 1))
-        tries = moves.space.project(moves.old, moves.fit(np.where(kept, best, fresh), radius))
+        tries = mend(moves.space, moves.old, moves.fit(np.where(kept, best, fresh), radius), moves.random)
+        tries[:, :1] = moves.old  # legal whatever the rules
         self.spares[rows] = best[:, 0]
         self._move(rows, tries, leads := self.ledger.ask(rows, tries), leads.argmax(axis=1))
         self.stalled[rows] = 0
@@ -67,7 +69,7 @@ class _Climb:
         self.spares[rows] = np.take_along_axis(options, spares[:, None], axis=1)[:, 0]
 
         edits = moves.space.derive(moves.old, np.take_along_axis(options, picks, axis=1))
-        others = _others(moves, edits[:, 0], ledger.best[rows], self.limit(rows, moves, margin))
+        others = self._others(rows, moves, edits[:, :1], self.limit(rows, moves, margin))
         edits = mend(moves.space, moves.old, np.concatenate([edits, others], axis=1), moves.random)
         leads, costs = ledger.ask(rows, edits, ~moves.repeats(edits)), moves.costs(edits)
         # The next anchor is the highest that is still cheap enough or, failing that, the cheapest.
@@ -100,6 +102,20 @@ class _Climb:
         fresh = [moves.fresh(each, radius) for each in sizes]
         return moves.snap(np.concatenate([anchor, moves.old, less, more, spare, *fresh], axis=1))
 
+    def _others(self, rows: np.ndarray, moves: Moves, planned: np.ndarray, limit: np.ndarray) -> np.ndarray:
+        """Edits that adding up gains would miss: a good direction at other sizes, and shots in the dark."""
+
+        def chance(count: int) -> np.ndarray:
+            return moves.random.random((len(rows), count))
+
+        ceiling = np.minimum(self.ledger.costs[rows], moves.farthest)[:, None]
+        anywhere = ceiling * ((limit + TOLERANCE) / (10 * ceiling + TOLERANCE)) ** chance(3)
+        sizes = np.hstack([limit, limit * (1 - 0.3 * chance(1) ** 2), anywhere])
+        trimmed, dark = limit * (1 - 0.03 * chance(1) ** 2), limit * (1 - 0.6 * chance(SHOTS) ** 2)
+        shots = moves.directions(dark[..., None], 1.0)
+        edits = np.concatenate([planned.repeat(sizes.shape[1], axis=1), self.ledger.best[rows, None], shots], axis=1)
+        return moves.fit(edits, np.hstack([sizes, trimmed, dark])[..., None])
+
     def _probe(self, rows: np.ndarray, moves: Moves, options: np.ndarray, asked: np.ndarray) -> np.ndarray:
         """What each option adds to the anchor's lead when it alone is put in; -inf where that is not known."""
         plain = np.nan_to_num(options, nan=np.inf)
@@ -118,14 +134,6 @@ class _Climb:
         gains[asked], gains[:, ANCHOR] = leads - self.heights[rows[whose]], 0
         gains[:, OWN] = np.maximum(gains[:, OWN], HOPELESS)  # so that every feature has an option that fits
         return gains
-
-
-def _others(moves: Moves, planned: np.ndarray, best: np.ndarray, limit: np.ndarray) -> np.ndarray:
-    """Edits that adding up gains would miss: a good direction at another size, and shots in the dark."""
-    cuts = np.array([0, 0.3, 0.03, *[0.6] * SHOTS]) * moves.random.random((len(best), 3 + SHOTS)) ** 2
-    radius = (limit * (1 - cuts))[..., None]
-    shots = moves.directions(radius[:, 3:], 1.0)
-    return moves.fit(np.concatenate([np.stack([planned, planned, best], axis=1), shots], axis=1), radius)
 
 
 def _plans(gains: np.ndarray, sizes: np.ndarray, limit: np.ndarray, moves: Moves) -> tuple[np.ndarray, np.ndarray]:

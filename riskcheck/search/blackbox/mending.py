@@ -5,7 +5,7 @@ import numpy as np
 from riskcheck.space import Space
 from riskcheck.space.expressions import Expression, Node, Operation
 
-PASSES = 3
+PASSES = 2
 
 
 def mend(space: Space, old: np.ndarray, edits: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -31,7 +31,7 @@ class Tactic:
         return Tactic(self.run, int(self.queries * factor) + 1, int(self.rounds * factor) + 1)
 
 
-ON_SCORES, ON_LABELS = Tactic(climb, 4799, 80), Tactic(evolve, 11_799, 200)
+ON_SCORES, ON_LABELS = Tactic(climb, 4799, 60), Tactic(evolve, 11_799, 160)
 
 
 def search_blackbox(problem: Problem) -> Proposal:
@@ -67,7 +67,7 @@ def _tactics(problem: Problem, graded: bool) -> tuple[list[Tactic], str]:
     if has_coarse_scores(problem.victim):
         return [ON_SCORES, ON_LABELS], "scores and, since they are coarse, on its labels"
     if problem.space.constraints:  # probes of one feature at a time cannot follow a rule that ties several
-        return [ON_SCORES, ON_LABELS], "scores and labels"
+        return [ON_SCORES, ON_LABELS.times(0.5)], "scores and labels"
     return [ON_SCORES], "scores"
 
 
