@@ -33,8 +33,8 @@ ROWS = np.array([[1, 2, 0, 2], [3, 3, 1, 1], [4, 0.5, 2, 0]], float)
 @pytest.mark.parametrize(
     "text",
     ["a + b * 2 - 1", "-a ** 2 / +b", "a ** -b", "2 ** a ** 2", "a - b - 1", "min(a, b, 2.5)", "max(a, b)",
-     "abs(b - a)", "log(a)", "a < b", "a <= b", "a > b", "a >= b", "a == b", "a != b", "1 < a <= b", "a in [1, 4]", "a not in (b, 1)",
-     "not a < b and b > 1 or a == 4", "(a > 2) + (b > 1)"],
+     "abs(b - a)", "log(a)", "a < b", "a <= b", "a > b", "a >= b", "a == b", "a != b", "1 < a <= b",
+     "a in [1, 4]", "a not in (b, 1)", "not a < b and b > 1 or a == 4", "(a > 2) + (b > 1)"],
 )  # fmt: skip
 def test_an_expression_means_what_it_does_in_python(text):
     expected = [eval(text, {"a": a, "b": b, "log": math.log}) for a, b in ROWS[:, :2].tolist()]

@@ -71,7 +71,8 @@ def _price_of_meeting(
             low, high, values = rows.copy(), rows.copy(), rows[:, index]
             low[:, index], high[:, index] = feature.low, feature.high
             narrow(expression, enclose(expression, low, high), wanted, low, high)
-            price = feature.move(values, values.clip(low[:, index], high[:, index])) * feature.importance
+            move = feature.move(values, values.clip(low[:, index], high[:, index]))
+            price = np.maximum(move, feature.step / feature.scale) * feature.importance  # `!=` narrows nothing
             least = np.where(free[:, index] & (low <= high).all(axis=1), np.minimum(least, price), least)
     return least
 
