@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 
 from riskcheck import folders
 from riskcheck.analysis.metrics import search_measures, table_measures
@@ -66,7 +67,8 @@ def audit(
     with stages.stage("checks"):
         plan = make_plan(setup)
     with executor(scheduler) as execute, runs.Run.create(store, suite.name, started).guarded() as run:
-        result, detection = examine(plan, execute, stages, started)
+        with threadpool_limits(1, "blas"):  # rows are the unit of parallel work, and more threads would reorder sums
+            result, detection = examine(plan, execute, stages, started)
         result.run_id, result.trend = run.id, run.earlier(result.hashes["threat"])
         _store(result, folder, run, detection.save_models if detection and result.shares_rows else None)
     if version:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from riskcheck.suite import ReadOptions
 
 # Gaps among numbers. Among words they are words: NA is also North America.
 GAP_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
+SAMPLE = 10_000  # values that show how a column is written; all must then fit
 _SPACES = " '\u00a0\u202f"
 
 
@@ -26,14 +28,14 @@ def typed(cells: pd.DataFrame, options: ReadOptions, as_text: Collection[str], s
         bare = bare.mask(blank | bare.isin(GAP_WORDS))
         if (present := bare.dropna()).empty:
             columns[name] = columns[name] if columns[name].notna().any() else columns[name].astype(float)
-        elif present.str.fullmatch(f"[-+]?[.,]?[0-9][0-9.,{_SPACES}]*(?:[eE][-+]?[0-9]+)?").all():
+        elif present.head(SAMPLE).str.fullmatch(f"[-+]?[.,]?[0-9][0-9.,{_SPACES}]*(?:[eE][-+]?[0-9]+)?").all():
             digits[name] = bare
         elif present.str.fullmatch("true|false", case=False).all():
             columns[name] = bare.str.lower().map({"true": 1.0, "false": 0.0}).astype(float if bare.hasnans else bool)
     decimal = options.decimal or _decimal_mark(digits, options.thousands, semicolons)
     marks = options.thousands or _thousands(decimal)
     for name, bare in digits.items():
-        if _fits(bare, decimal, marks):
+        with suppress(ValueError):  # a stray word leaves the column as text, to be reported if it must be numeric
             columns[name] = _numbers(bare, decimal, marks)
     return pd.DataFrame(columns)
 
@@ -52,7 +54,7 @@ def _decimal_mark(digits: dict[str, pd.Series], thousands: str | None, semicolon
         return "." if thousands == "," else ","
     doubtful, votes = [], set[str]()
     for name, column in digits.items():
-        if len(marked := column[column.str.contains("[.,]", na=False)]):
+        if len(marked := column[_has(column, ".") | _has(column, ",")].head(SAMPLE)):
             fitting = [mark for mark in ".," if _fits(marked, mark, _thousands(mark))]
             votes.update(fitting if len(fitting) == 1 else ())
             if len(fitting) == 2 and (semicolons or "," in marked.iloc[0]):
@@ -66,7 +68,23 @@ def _decimal_mark(digits: dict[str, pd.Series], thousands: str | None, semicolon
     return "," if votes == {","} else "."
 
 
+def _has(column: pd.Series, mark: str) -> pd.Series:
+    return column.str.contains(mark, regex=False, na=False)
+
+
 def _numbers(column: pd.Series, decimal: str, marks: str) -> pd.Series:
-    plain = column.str.replace(f"[+{marks}]", "", regex=True).str.replace(decimal, ".")
-    whole = not plain.hasnans and plain.str.fullmatch("-?[0-9]{1,18}").all()
-    return plain.astype("int64[pyarrow]").astype("int64") if whole else plain.astype("double[pyarrow]").astype(float)
+    if decimal == ".":
+        with suppress(ValueError):
+            return _plain(column)
+    if not _fits(column, decimal, marks):
+        raise ValueError("not numbers")
+    return _plain(column.str.replace(f"[+{marks}]", "", regex=True).str.replace(decimal, "."))
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    """Arrow rounds correctly, so a float that was written in full comes back exactly."""
+    numbers = column.astype("double[pyarrow]").astype(float)
+    if (numbers == numbers.round()).all():
+        with suppress(ValueError):
+            return column.astype("int64[pyarrow]").astype("int64")
+    return numbers

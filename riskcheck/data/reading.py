@@ -41,7 +41,8 @@ def _read(path: Path, options: ReadOptions, as_text: Collection[str]) -> pd.Data
     if path.suffix.lower() in (".parquet", ".pq"):
         return _named(pd.read_parquet(path))
     if path.suffix.lower() in _WORKBOOKS:
-        return typed(_below_header(_sheet(path, options)), options, as_text, semicolons=False)
+        own_marks = ReadOptions(missing=options.missing)  # a workbook stores numbers, however it shows them
+        return typed(_below_header(_sheet(path, options)), own_marks, as_text, semicolons=False)
     cells, separator = _delimited(path, options)
     return typed(_below_header(cells), options, as_text, semicolons=separator == ";")
 

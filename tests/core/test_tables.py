@@ -93,6 +93,11 @@ def test_the_option_settles_it(decimal, value):
     assert read("a;b\n1,250;x\n2,500;y\n", decimal=decimal).frame["a"][0] == value
 
 
+def test_the_option_leaves_a_workbooks_numbers_alone():
+    pd.DataFrame({"a": [1.125, 2.375], "b": 1}).to_excel("table.xlsx", index=False)
+    assert read_table(Path("table.xlsx"), "audit", ReadOptions(decimal=",")).frame["a"][0] == 1.125
+
+
 def test_the_digest_sees_the_last_row():
     frame = pd.DataFrame({"a": np.arange(20_000)})
     first, second = (read_table(each, "audit", ReadOptions()) for each in (frame, frame.replace(19_999, 0)))
