@@ -19,6 +19,7 @@ from riskcheck.errors import without_credentials
 from riskcheck.measures import Measure
 from riskcheck.planning import Plan
 from riskcheck.preparation import Setup, Subject
+from riskcheck.reports import edition
 from riskcheck.resolved import digest, resolved_suite, threat_of
 from riskcheck.result import DataCheck, ModelFacts, Remedy, Result
 
@@ -160,7 +161,7 @@ def _samples(setup: Setup, findings: Findings) -> pd.DataFrame:
 
 
 def _versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
+    found = {"python": platform.python_version(), "reports": edition()}
     for module, distribution in _LIBRARIES.items():
         if module in sys.modules:
             try:

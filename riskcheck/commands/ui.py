@@ -4,8 +4,10 @@ import os
 import sys
 import webbrowser
 
-from riskcheck.errors import InputError, without_credentials
+from riskcheck.errors import InputError, printable, without_credentials
 from riskcheck.tracking import store
+
+MOST_LINKS = 10
 
 
 def ui(port: int, tracking_uri: str | None) -> int:
@@ -16,9 +18,14 @@ def ui(port: int, tracking_uri: str | None) -> int:
         return 0
     if (file := store.database_file(uri)) and not file.exists():
         raise InputError(f"{file}: no runs here yet. Run an audit in this folder first, or pass --tracking-uri")
-    # Without the query, MLflow opens on its pages for traces, which show no runs.
-    address = f"http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning"
-    print(f"MLflow is starting at {address}\nPress Ctrl-C to stop it.", flush=True)
+    print(f"MLflow is starting at http://127.0.0.1:{port}. Press Ctrl-C to stop it.")
+    with (connected := store.Store.connect(uri)).speaking():
+        experiments = connected.client.search_experiments(max_results=MOST_LINKS)
+    for experiment in (each for each in experiments if each.name != "Default"):
+        # Without the query, MLflow opens on its pages for traces, which show no runs.
+        page = f"experiments/{experiment.experiment_id}/runs?workflowType=machine_learning"
+        print(f"  {printable(experiment.name)}: http://127.0.0.1:{port}/#/{page}")
+    print("If a page offers traces and no runs, choose Model training at its top left.", flush=True)
     # The URI may hold a password, so it travels in the environment and not on the command line.
     environment = os.environ | {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]

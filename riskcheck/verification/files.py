@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from importlib.metadata import version
 from math import isfinite
 from pathlib import Path
 from typing import Any
 
 from riskcheck.errors import InputError
 from riskcheck.folders import FILES
+from riskcheck.reports import edition
 from riskcheck.reports.html import render_report
 from riskcheck.reports.junit import render_junit
 from riskcheck.reports.markdown import render_summary
@@ -18,8 +18,8 @@ from riskcheck.verification.figures import same
 
 
 def comparable(result: Result) -> bool:
-    """Another version of riskcheck words its reports differently."""
-    return result.versions.get("riskcheck") == version("riskcheck")
+    """Another release of riskcheck may word its reports differently."""
+    return result.versions.get("reports") == edition()
 
 
 def reports(result: Result) -> Iterator[str]:
