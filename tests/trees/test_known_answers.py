@@ -17,6 +17,7 @@ from riskcheck.models import Decision, Opaque
 from riskcheck.models.structure import Link
 from riskcheck.preparation import prepare
 from riskcheck.search.conditions import ways_to_flip
+from riskcheck.search.trees import ROWS_A_CALL
 from tests.support import brute_force, problem_for
 from tests.trees.woods import solve
 
@@ -114,7 +115,8 @@ def test_a_tiny_effort_calls_no_flippable_row_safe(far):
 
 
 def test_workers_change_nothing(far):
-    one, two = (minimal(replace(far, effort=0.05, workers=workers)) for workers in (1, 2))
+    many = far[np.arange(ROWS_A_CALL + 10) % len(far)]
+    one, two = (minimal(replace(many, effort=0.05, workers=workers)) for workers in (1, 2))
     assert_array_equal(one.rows, two.rows)
     assert_array_equal(one.lower_bounds, two.lower_bounds)
 

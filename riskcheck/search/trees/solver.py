@@ -17,7 +17,7 @@ from riskcheck.search.trees.layout import TASK, Layout
 from riskcheck.search.trees.strategy import WIDEST_STRIDE, search_rows
 from riskcheck.space import TOLERANCE
 
-ROWS_A_CALL = 64
+ROWS_A_CALL = 128  # enough to outweigh one call of the model itself, which holds the GIL
 ALLOWANCE = 2_400_000  # nodes, options and tests visited for the average row, at an effort of 1
 MOST_DOUBTS = 24  # kept for each row
 FIRST_LIMIT = 1 / 6  # of the budget
