@@ -60,8 +60,8 @@ def true_rates(whole: Setup, splits: int) -> pd.DataFrame:
     spec, subject = whole.suite.detectors or DetectorsSpec(use="all", tune=0), whole.candidate
     rate, plugins = spec.false_positive_rate, [load_plugin("detectors", name) for name in plugin_names("detectors")]
     edits = judge(subject.problem, noise(subject.problem, 20).rows)
-    wanted = subject.problem.wanted.any(axis=0)
-    rarest = np.bincount(subject.predicted, minlength=len(wanted))[wanted].min()
+    wanted = np.unique(np.nonzero(subject.problem.wanted)[1])
+    rarest = np.bincount(subject.predicted, minlength=len(subject.victim.classes))[wanted].min()
     needed = (rows_needed(rate, whole.suite.confidence) + 1) / SHARES["calibrate"]
     lines = []
     for seed in range(splits):

@@ -25,7 +25,7 @@ def contest_table(contests: list[dict[str, Any]]) -> str:
         | {"chosen": contest["chosen"], "its result": _pair(contest["best"]), "matched": _matched(contest)}
         for contest in contests
     ]
-    matched = sum(row["matched"] for row in rows)
+    matched = sum(map(_matched, contests))
     return f"{pd.DataFrame(rows).to_string(index=False)}\n\nMatched or beaten: {matched} of {len(rows)}"
 
 

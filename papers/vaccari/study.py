@@ -24,6 +24,8 @@ HEADLINE = ("inside", "zero_fpr_svdd")  # the methods that the paper's conclusio
 def study(data: str, setup: Setup) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """Every detector at the suite's false-positive rate, and the contests at the published rates."""
     plan, spec = make_plan(setup), setup.suite.detectors
+    if spec is None or plan.detectors is None:
+        raise setup.suite.error("detectors", message="this key is required")
     problem = replace(setup.candidate.problem, proofs=False)  # only the edits matter here
     findings = run_campaign(problem, plan.tuning, plan.attacks, run_locally, Progress())
     results, contests = [], []
