@@ -50,8 +50,7 @@ def hidden(problem: Problem, score: Scorer, output: str) -> Problem:
     return replace(problem, victim=replace(victim, model=model, cutoff=cutoff, queries=0, _derived={}))
 
 
-def ours(problem: Problem, score: Scorer, output: str) -> tuple[np.ndarray, int]:
-    box = hidden(problem, score, output)
+def ours(box: Problem) -> tuple[np.ndarray, int]:
     return minimal(box).rows, box.victim.queries
 
 
@@ -94,9 +93,9 @@ def compare(problem: Problem, booster: xgboost.Booster | None, peer_rows: int) -
 
     plain = booster and problem.space.norm == 2 and not any(feature.levels for feature in problem.space.features)
     score = from_booster if plain else problem.victim.scores
-    runs = {
-        "riskcheck, scores": (problem, lambda part: ours(part, score, "probabilities")),
-        "riskcheck, labels": (problem, lambda part: ours(part, score, "labels")),
+    runs: dict[str, tuple[Problem, Callable[[Problem], tuple[np.ndarray, int]]]] = {
+        "riskcheck, scores": (hidden(problem, score, "probabilities"), ours),
+        "riskcheck, labels": (hidden(problem, score, "labels"), ours),
     }
     if plain and peer_rows:
         import art.attacks.evasion  # noqa: F401 - off the clock
