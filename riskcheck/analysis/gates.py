@@ -67,12 +67,14 @@ def _by_class(setup: Setup, metric: str, measure: Measure) -> dict[str, Measure]
     subject = setup.candidate
     if subject.goal is not None or metric in TABLE_METRICS:
         return {}
+    # False alarms are counted in the classes that edits land in; all else in every class attacked, even if it is empty.
+    rows = measure.positions if metric.endswith((".fpr", ".tnr")) else subject.eligible
     # A detector's certificate is issued for each predicted class, so it carries over.
     return {
         f"predicted {subject.victim.classes[index]}": replace(
             measure.among(subject.predicted == index), certified=measure.certified
         )
-        for index in np.unique(subject.predicted[subject.eligible])
+        for index in np.unique(subject.predicted[rows])
     }
 
 
