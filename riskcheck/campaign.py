@@ -16,6 +16,7 @@ from riskcheck.space.space import changed
 from riskcheck.tuning import Trial, tune
 
 LEAST_EFFORT = 0.25  # below this, finding nothing says nothing
+NEAR_MISS = 1.5  # times the budget
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,12 @@ class Findings:
     @property
     def safe(self) -> np.ndarray:
         return self.lower_bounds > self.problem.budget + TOLERANCE
+
+    @property
+    def near(self) -> np.ndarray:
+        """The rows that a search on bare labels, which often overshoots, left just outside the budget."""
+        close = self.best.within(self.problem.budget * NEAR_MISS) & ~self.flipped & ~self.late
+        return close & self.problem.victim.model.labels_only
 
 
 def optimality(least: Edits, own: Edits) -> np.ndarray:

@@ -106,10 +106,16 @@ class Limit:
     def _doubt(self, measure: Measure) -> str | None:
         if measure.doubts:
             return "; ".join(measure.doubts)
-        late = 0 if measure.late is None else int(measure.late.sum())
-        still_finding = late > max(MOST_LATE * len(measure), 1)
-        if late and measure.statistic == "rate":
-            # As many again might have followed.
-            hits = np.clip(measure.values.sum() + (late if self.is_ceiling else -late), 0, len(measure))
-            still_finding |= not self.admits(clopper_pearson(hits, len(measure), self.confidence)[self.is_ceiling])
-        return "the search was still finding flips. Raise `threat.effort` to settle it" if still_finding else None
+        late, near = (0 if rows is None else int(rows.sum()) for rows in (measure.late, measure.near))
+        if late > max(MOST_LATE * len(measure), 1) or not self._survives(measure, late):
+            return "the search was still finding flips. Raise `threat.effort` to settle it"
+        if not self._survives(measure, late + near):
+            return f"a search on labels alone nearly flipped {near:,} more rows. The model's scores would settle it"
+        return None
+
+    def _survives(self, measure: Measure, flips: int) -> bool:
+        """Whether a rate would still pass with this many more flips."""
+        if measure.statistic != "rate":
+            return True
+        hits = np.clip(measure.values.sum() + (flips if self.is_ceiling else -flips), 0, len(measure))
+        return self.admits(clopper_pearson(hits, len(measure), self.confidence)[self.is_ceiling])

@@ -42,7 +42,7 @@ def search_measures(findings: Findings, baseline: Findings | None) -> dict[str, 
     searched = partial(Measure, problem.positions, late=findings.late, doubts=findings.doubts)
     floors = np.nan_to_num(findings.lower_bounds, nan=0.0, posinf=np.inf)
     measures = {
-        "flip_rate": searched(flipped, flattered="low", proved=~safe),
+        "flip_rate": searched(flipped, flattered="low", proved=~safe, near=findings.near),
         "proved_safe_rate": searched(safe, flattered="high", proved=safe),
         "undecided_rate": Measure(problem.positions, ~flipped & ~safe),
         "median_perceptibility": searched(findings.best.perceptibility, "median", flattered="high", proved=floors),

@@ -146,6 +146,12 @@ def test_a_tiny_effort_proves_nothing():
     assert (result.verdict, result.metrics["proved_safe_rate"]) == ("inconclusive", 0)
 
 
+@pytest.mark.parametrize(("limit", "verdict"), [(0.14, "inconclusive"), (0.2, "pass")])
+def test_a_pass_on_labels_alone_must_survive_its_near_misses(limit, verdict):
+    result = audit(lambda rows: 1 * (rows["income"] < 50), gates=[f"flip_rate <= {limit}"])
+    assert (result.verdict, result.metrics["flip_rate"]) == (verdict, 0.1)
+
+
 def test_no_flip_at_any_size_survives_the_file():
     features = suite()["features"] | {"income": {"change": "never"}}
     audit(features=features, gates=["median_perceptibility >= 1"], options={"out": "out"})
