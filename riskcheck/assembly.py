@@ -142,7 +142,7 @@ def _rows(setup: Setup, findings: Findings) -> pd.DataFrame:
             "score_after": run.edits.scores[np.arange(len(where)), own_class],
         }
         if identifier := setup.suite.data.id:
-            columns["id"] = setup.audit.frame[identifier].array[where]
+            columns["id"] = _ids(setup.audit.frame[identifier], where)
         frames.append(pd.DataFrame(columns))
     return pd.concat(frames, ignore_index=True)
 
@@ -153,11 +153,21 @@ def _samples(setup: Setup, findings: Findings) -> pd.DataFrame:
     names = np.repeat(list(edits), [each.found.sum() for each in edits.values()])
     # A field that only a rule reads is part of the evidence if an edit can change it.
     inputs = findings.problem.victim.model.inputs
-    edited = [c for f in setup.space.features if f.changeable or f.formula for c in f.columns if c not in inputs]
+    space = findings.problem.space
+    movable = space.sources @ np.array([feature.changeable for feature in space.features])
+    edited = [
+        c for f, moves in zip(space.features, movable, strict=True) if moves for c in f.columns if c not in inputs
+    ]
     samples = setup.space.decode(np.concatenate([each.rows[each.found] for each in edits.values()]), inputs + edited)
     if (identifier := setup.suite.data.id) and identifier not in samples:
-        samples[identifier] = setup.audit.frame[identifier].array[where]
+        samples[identifier] = _ids(setup.audit.frame[identifier], where)
     return pd.concat([pd.DataFrame({"_row": where, "_attack": pd.array(names, "str")}), samples], axis=1)
+
+
+def _ids(column: pd.Series, where: np.ndarray) -> Any:
+    """Parquet cannot hold arbitrary objects, such as a mix of words and numbers."""
+    chosen = column.iloc[where]
+    return (chosen.astype(str) if chosen.dtype == object else chosen).array
 
 
 def _versions() -> dict[str, str]:

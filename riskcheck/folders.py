@@ -4,7 +4,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -22,16 +23,22 @@ _HEADING = "# Resolved by riskcheck: the suite with every default filled in.\n"
 _STAGING = ".incomplete-"
 
 
-def clear(folder: Path) -> None:
-    """Removes an earlier result, verdict first. Its suite stays until replaced, as it may be the one being run."""
-    suite = folder / "suite.yaml"
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: expected a folder for the results; found a file")
-    if suite.exists() and not suite.read_bytes().startswith(_HEADING.encode()):
-        raise InputError(f"{suite}: the results would overwrite this file. Choose another folder for them")
+def clear(folder: Path, inputs: Iterable[object] = ()) -> None:
+    """Removes an earlier result, verdict first, and never a file of the user's or one of this audit's `inputs`.
+
+    Its suite stays until replaced, as it may be the one being run.
+    """
+    if not (existing := next(path for path in (folder, *folder.absolute().parents) if path.exists())).is_dir():
+        raise InputError(f"{existing}: expected a folder for the results; found a file")
+    read = {Path(path).resolve() for path in inputs if isinstance(path, str | os.PathLike)}
+    for file in (folder / name for name in FILES):
+        if file.exists() and (file.resolve() in read or not _is_ours(file)):
+            raise InputError(f"{file}: the results would overwrite this file. Choose another folder for them")
+    ours = _is_ours(folder / "result.json")
     for name in reversed(FILES[1:]):
         (folder / name).unlink(missing_ok=True)
-    for stale in (*folder.glob(f"{_STAGING}*"), *(file.parent for file in folder.glob(f"{DETECTORS}/*/MLmodel"))):
+    detectors = [file.parent for file in folder.glob(f"{DETECTORS}/*/MLmodel") if ours]
+    for stale in (*folder.glob(f"{_STAGING}*"), *detectors):
         shutil.rmtree(stale)
 
 
@@ -62,6 +69,15 @@ def load_result(folder: str | os.PathLike[str]) -> Result:
         return Result.model_validate({**content, **tables, "suite": suite, "folder": folder})
     except (OSError, KeyError, TypeError, ValueError, ValidationError, YAMLError) as error:
         raise InputError(f"{folder}: expected a complete result folder: {error}") from None
+
+
+def _is_ours(file: Path) -> bool:
+    """A result's suite is the first of its files to appear, and vouches for the rest."""
+    with suppress(OSError):
+        return file.with_name("suite.yaml").read_bytes().startswith(_HEADING.encode())
+    with suppress(OSError, ValueError, TypeError):
+        return "verdict" in json.loads(file.with_name("result.json").read_bytes())
+    return False
 
 
 def _write(result: Result, folder: Path) -> None:

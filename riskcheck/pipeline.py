@@ -25,9 +25,10 @@ from riskcheck.planning import Plan, make_plan
 from riskcheck.preparation import SuiteSource, TableSource, prepare
 from riskcheck.progress import Progress
 from riskcheck.result import DataCheck, Result
-from riskcheck.suite import load_suite
+from riskcheck.suite import Suite, load_suite
 from riskcheck.tracking import runs
 from riskcheck.tracking.store import Store
+from riskcheck.tracking.versions import VersionTags
 
 
 def audit(
@@ -39,7 +40,7 @@ def audit(
     baseline: Any = None,
     out: str | os.PathLike[str] | None = None,
     tracking_uri: str | None = None,
-    tag_version: bool = False,
+    tag_version: bool | VersionTags = False,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool = False,
@@ -53,14 +54,17 @@ def audit(
     started, stages, folder = datetime.now(UTC), Progress(progress), None if out is None else Path(out)
     if workers is not None and workers < 1:
         raise InputError(f"expected at least 1 worker; found {workers}")
-    if folder:
-        folders.clear(folder)
-    suite = load_suite(suite)
+    try:
+        suite = load_suite(suite)
+    finally:  # even a suite that cannot be read must not leave an old verdict standing
+        if folder:
+            stated = suite.tables if isinstance(suite, Suite) else []
+            folders.clear(folder, [audit, reference, *stated])
+        tags = VersionTags(Store.connect(tracking_uri)) if tag_version is True else tag_version
+        if tags and (model is not None or isinstance(suite, Suite)):
+            model = tags.begin(suite.model.uri if model is None and isinstance(suite, Suite) else model)
     with stages.stage("tracking"):
         store = Store.connect(tracking_uri)
-    if version := tag_version and runs.registry_version(store, suite.model.uri if model is None else model):
-        runs.tag_version(store, version, runs.INCOMPLETE)
-        model = "models:/{}/{}".format(*version)
     with stages.stage("loading"):
         given = {"model": model, "audit": audit, "reference": reference, "baseline": baseline}
         setup = prepare(suite, **given, tracking_uri=store.uri, workers=workers or cpu_count())
@@ -71,8 +75,10 @@ def audit(
             result, detection = examine(plan, execute, stages, started)
         result.run_id, result.trend = run.id, run.earlier(result.hashes["threat"])
         _store(result, folder, run, detection.save_models if detection and result.shares_rows else None)
-    if version:
-        runs.tag_version(store, version, result.verdict, run.id, result.hashes["suite"])
+    if tags:
+        tags.add(result)
+        if tags is not tag_version:
+            tags.publish()
     return result
 
 
@@ -103,13 +109,15 @@ def examine(plan: Plan, execute: Executor, stages: Progress, started: datetime) 
 def upload(folder: str | os.PathLike[str], tracking_uri: str | None = None, tag_version: bool = False) -> Result:
     """Logs a result folder to MLflow as a new run, for when the store failed during the audit."""
     result, store = folders.load_result(folder), Store.connect(tracking_uri)
-    version = tag_version and runs.registry_version(store, result.model.uri)
+    if tags := tag_version and VersionTags(store):
+        tags.begin(result.model.uri)
     with runs.Run.create(store, result.name, result.started).guarded() as run:
         result.run_id = run.id
         folders.save(result, Path(folder))
         run.record(result, Path(folder))
-    if version:
-        runs.tag_version(store, version, result.verdict, run.id, result.hashes["suite"])
+    if tags:
+        tags.add(result)
+        tags.publish()
     return result
 
 

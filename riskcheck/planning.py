@@ -77,7 +77,10 @@ def _check_gates(setup: Setup, attacks: list[str], of_detectors: list[str]) -> N
         if gate.by and (count := setup.audit.frame[gate.by].nunique()) > MOST_SEGMENTS:
             problem = f"expected at most {MOST_SEGMENTS} segments; `{gate.by}` has {count:,} distinct values"
             raise suite.error("gates", index, "by", message=problem)
-    if all(gate.level == "warn" or gate.parts[0] in of_attacks for gate in suite.gates):
+    binding = {gate.parts[0] for gate in suite.gates if gate.level == "fail"}
+    watches_weak = any(metric in of_attacks and not metric.startswith("minimal.") for metric in binding)
+    watches_all = any(metric in SEARCH_METRICS or metric.endswith("undetected_flip_rate") for metric in binding)
+    if binding <= set(of_attacks) or (watches_weak and not watches_all):
         problem = "these gates only warn or watch single attacks, so a weak model could pass. Add one on `flip_rate`"
         raise suite.error("gates", message=problem)
 

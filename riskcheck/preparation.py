@@ -99,13 +99,15 @@ def prepare(
     given = {"model": model, "baseline": baseline}
     models = {key: _model(suite, key, spec, given[key], columns, tracking_uri) for key, spec in specs.items()}
     inputs = list(dict.fromkeys(column for each in models.values() for column in each.inputs))
+    if reserved := {"_row", "_attack"} & {*inputs, data.id}:
+        raise suite.error("model", message=f"the results need the column name `{min(reserved)}`; rename it")
     if data.label in inputs:
         raise suite.error("data", "label", message=f"the label `{data.label}` is one of the model's inputs")
     reference_table = reference_table.headed([*named, *inputs])
     audit_table = _table(suite, "audit", audit).headed(reference_table.frame).headed(named)
     audit_table.require(name for name in (data.id, data.group, *(gate.by for gate in suite.gates)) if name)
     levels = {column: known for each in reversed(models.values()) for column, known in each.levels.items()}
-    space = build_space(suite, reference_table, audit_table, inputs, levels)
+    space, own_spaces = build_space(suite, reference_table, audit_table, [m.inputs for m in models.values()], levels)
     encoded = []
     for table in (reference_table, audit_table):
         with table.blamed():
@@ -113,17 +115,20 @@ def prepare(
     with placed(suite, "data", "where"):
         eligible = rows_where(data.where, audit_table, space)
     subjects = {
-        key: _subject(suite, key, specs[key], _victim(suite, key, specs[key], each, space, *encoded), eligible, workers)
-        for key, each in models.items()
+        key: _subject(suite, key, specs[key], _victim(suite, key, specs[key], each, own, *encoded), eligible, workers)
+        for (key, each), own in zip(models.items(), own_spaces, strict=True)
     }
     return Setup(suite, reference_table, audit_table, space, subjects["model"], subjects.get("baseline"))
 
 
 def _table(suite: Suite, role: str, given: TableSource) -> Table:
-    if given is None:
-        if (stated := getattr(suite.data, role)) is None:
-            raise suite.error("data", role, message="this key is required")
-        given = suite.folder / stated
+    named = getattr(suite.data, role) if given is None else given
+    if named is None:
+        raise suite.error("data", role, message="this key is required")
+    if not isinstance(named, str | PathLike | pd.DataFrame) or (isinstance(named, str) and "://" in named):
+        found = "a URI" if isinstance(named, str) else type(named).__name__
+        raise suite.error("data", role, message=f"expected a local file or a pandas frame; found {found}")
+    given = suite.folder / named if given is None else given
     worded = [name for name, spec in suite.features.items() if any(isinstance(x, str) for x in spec.levels or ())]
     source = given if isinstance(given, pd.DataFrame) else Path(given)
     return read_table(source, role, suite.data.read, as_text=[*worded, suite.data.id or ""])

@@ -17,7 +17,8 @@ def resolved_suite(setup: Setup) -> dict[str, Any]:
     resolved = suite.model_dump(mode="json", exclude_none=True)
     resolved["model"] = _model(setup.candidate, suite.folder)
     if setup.baseline:
-        resolved["baseline"] = _model(setup.baseline, suite.folder)
+        # A key left out would be inherited from the model.
+        resolved["baseline"] = dict.fromkeys(resolved["model"]) | _model(setup.baseline, suite.folder)
     for role, table in (("reference", setup.reference), ("audit", setup.audit)):
         resolved["data"][role] = table.path and str(table.path)
     if suite.data.expectations:

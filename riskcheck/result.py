@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 FORMAT = 1
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+SEVERITY: list[Verdict] = ["pass", "inconclusive", "fail"]
 
 
 class GatePart(BaseModel):
@@ -181,3 +182,5 @@ class Result(BaseModel):
 
     def __repr__(self) -> str:
         return f"<Result {self.name}: {self.verdict}, flip_rate {self.metrics['flip_rate']:.3f}>"
+
+    __str__ = __repr__  # pydantic's would print the example edits

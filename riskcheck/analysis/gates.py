@@ -9,12 +9,11 @@ import pandas as pd
 from riskcheck.analysis.limits import Limit
 from riskcheck.analysis.metrics import TABLE_METRICS
 from riskcheck.errors import listed
-from riskcheck.measures import Measure
-from riskcheck.preparation import Setup
-from riskcheck.result import Gate, GatePart, Verdict
+from riskcheck.measures import Measure, RateDifference
+from riskcheck.names import positions
+from riskcheck.preparation import Setup, Subject
+from riskcheck.result import SEVERITY, Gate, GatePart, Verdict
 from riskcheck.suite import GateSpec
-
-_SEVERITY: list[Verdict] = ["pass", "inconclusive", "fail"]
 
 
 def judge_gates(setup: Setup, measures: dict[str, Measure]) -> list[Gate]:
@@ -22,7 +21,7 @@ def judge_gates(setup: Setup, measures: dict[str, Measure]) -> list[Gate]:
 
 
 def overall_verdict(gates: Iterable[Gate]) -> Verdict:
-    return max((gate.verdict for gate in gates if gate.level == "fail"), key=_SEVERITY.index)
+    return max((gate.verdict for gate in gates if gate.level == "fail"), key=SEVERITY.index)
 
 
 def _gate(setup: Setup, spec: GateSpec, measure: Measure) -> Gate:
@@ -37,13 +36,13 @@ def _gate(setup: Setup, spec: GateSpec, measure: Measure) -> Gate:
             segments = {
                 f"{prefix}, {name}".removeprefix(", "): segment
                 for prefix, each in (classes or {"": measure}).items()
-                for name, segment in _by_segment(column, each, limit).items()
+                for name, segment in _by_segment(column, each, limit, setup.suite.tracking.samples).items()
             }
             parts += [limit.judge(name, each, len(segments)) for name, each in segments.items()]
     # Rows are sampled for each class, so the pooled figure can fail the gate but need not settle it.
     deciding = max(
         [whole] if whole.verdict == "fail" or not parts else parts,
-        key=lambda part: (_SEVERITY.index(part.verdict), part.evidence == "searched", _badness(part, limit)),
+        key=lambda part: (SEVERITY.index(part.verdict), part.evidence == "searched", _badness(part, limit)),
     )
     reason = deciding.reason if deciding is whole else f"Worst is {deciding.name}: {deciding.reason}"
     decided = whole.model_copy(update={"verdict": deciding.verdict, "evidence": deciding.evidence, "reason": reason})
@@ -67,6 +66,8 @@ def _by_class(setup: Setup, metric: str, measure: Measure) -> dict[str, Measure]
     subject = setup.candidate
     if subject.goal is not None or metric in TABLE_METRICS:
         return {}
+    if isinstance(measure, RateDifference) and setup.baseline:
+        return _each_models_own(measure, subject, setup.baseline)
     # False alarms are counted in the classes that edits land in; all else in every class attacked, even if it is empty.
     rows = measure.positions if metric.endswith((".fpr", ".tnr")) else subject.eligible
     # A detector's certificate is issued for each predicted class, so it carries over.
@@ -78,7 +79,22 @@ def _by_class(setup: Setup, metric: str, measure: Measure) -> dict[str, Measure]
     }
 
 
-def _by_segment(column: pd.Series, measure: Measure, limit: Limit) -> dict[str, Measure]:
+def _each_models_own(measure: RateDifference, candidate: Subject, baseline: Subject) -> dict[str, Measure]:
+    """Compares the rows that the candidate puts in a class with those that the baseline puts in it."""
+    classes = candidate.victim.classes
+    renumbered = positions(baseline.victim.classes, classes)[baseline.predicted]
+    predicted = np.column_stack([candidate.predicted, renumbered])[measure.positions]
+    parts: dict[str, Measure] = {}
+    for index in np.unique(candidate.predicted[candidate.eligible]):
+        mask, present = np.where(predicted == index, 1, np.nan), (candidate.predicted == index) | (renumbered == index)
+        proved = None if measure.proved is None else measure.proved * mask
+        parts[f"predicted {classes[index]}"] = replace(measure, values=measure.values * mask, proved=proved).among(
+            present
+        )
+    return parts
+
+
+def _by_segment(column: pd.Series, measure: Measure, limit: Limit, name_rare: bool) -> dict[str, Measure]:
     codes, values = pd.factorize(column, use_na_sentinel=False)
     names = ["(blank)" if pd.isna(value) else str(value) for value in values]
     sizes = np.bincount(codes[measure.positions], minlength=len(names))
@@ -86,5 +102,6 @@ def _by_segment(column: pd.Series, measure: Measure, limit: Limit) -> dict[str, 
     present = sorted(np.flatnonzero(sizes), key=lambda code: names[code])
     groups = {f"{column.name} = {names[code]}": [code] for code in present if sizes[code] >= least}
     if small := [code for code in present if sizes[code] < least]:
-        groups[f"{column.name} in {listed((names[code] for code in small), len(small))} (pooled)"] = small
+        pooled = listed((names[code] for code in small), len(small)) if name_rare else f"{len(small)} rare values"
+        groups[f"{column.name} in {pooled} (pooled)"] = small
     return {name: measure.among(np.isin(codes, members)) for name, members in groups.items()}

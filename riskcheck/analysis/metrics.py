@@ -69,7 +69,9 @@ def robustness_curve(findings: Findings) -> list[CurvePoint]:
 
 def _accuracy(setup: Setup) -> dict[str, Measure]:
     label, subject = setup.suite.data.label, setup.candidate
-    truth = positions(setup.audit.frame.get(label, []), subject.victim.classes)
+    labels, classes = setup.audit.frame.get(label, []), subject.victim.classes
+    if not ((truth := positions(labels, classes)) >= 0).any():  # the suite may name what the table only numbers
+        truth = positions(labels, subject.victim.model.classes or range(len(classes)))
     known = np.flatnonzero(~np.isnan(truth))
     if not len(known) or (truth == UNKNOWN).any():
         reason = "some labels are not among `model.classes`" if len(known) else "the audit table has no labels"

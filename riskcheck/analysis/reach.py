@@ -48,9 +48,14 @@ def _reach(feature: Feature, old: np.ndarray, budget: float) -> FieldReach:
     move = (budget + TOLERANCE) / feature.importance
     with np.errstate(invalid="ignore"):
         low, high = feature.limits(old)
-        nearest = [feature.at_least(np.nextafter(old, np.inf)), feature.at_most(np.nextafter(old, -np.inf))]
+        # From a float32 value to the grid point that it stands for is no change.
+        same = np.abs(old) * 1e-7 if str(feature.dtype).lower() == "float32" and not feature.continuous else 0
+        above, below = np.nextafter(old + same, np.inf), np.nextafter(old - same, -np.inf)
+        nearest = [feature.at_least(above), feature.at_most(below)]
         options = [np.clip(value, low, high) for value in nearest]
-        shifts = any(((low <= high) & (new != old) & (feature.move(old, new) <= move)).any() for new in options)
+        shifts = any(
+            ((low <= high) & ~(np.abs(new - old) <= same) & (feature.move(old, new) <= move)).any() for new in options
+        )
     blanks = feature.optional and move >= 1
     allowed = [_shift(feature, move)] * shifts + ["may be left blank or filled in"] * blanks
     status = "movable" if allowed else "out of reach"

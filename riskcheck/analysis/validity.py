@@ -53,7 +53,8 @@ def check_tables(setup: Setup) -> Validity:
                 expectations = load_expectations(suite.folder / suite.data.expectations)
                 found = validate(table.frame, expectations)
             checks += [_check(role, describe(e), o, len(rows)) for e, o in zip(expectations, found, strict=True)]
-            own = any_unexpected(found, len(rows))
+            of_whole_table = any(not each.success and not len(each.unexpected) for each in found)
+            own = any_unexpected(found, len(rows)) | of_whole_table
     return Validity(checks, any_unexpected(list(outcomes.values()), len(victim.audit)), own)
 
 

@@ -13,11 +13,18 @@ from riskcheck.errors import InputError
 from riskcheck.pipeline import audit
 from riskcheck.reports.console import print_result
 from riskcheck.suite import load_suite
+from riskcheck.tracking.store import Store
+from riskcheck.tracking.versions import VersionTags
 
 
-def run(suites: list[Path], out: Path | None, **options: Any) -> int:
+def run(suites: list[Path], out: Path | None, tag_version: bool = False, **options: Any) -> int:
     places = _places(suites, out) if out and len(suites) > 1 else dict.fromkeys(suites, out)
-    return max(exit_status(partial(_run_one, suite, place, options)) for suite, place in places.items())
+    # The suites share their tags, so that a lenient one cannot overwrite a strict one's verdict.
+    tags = options["tag_version"] = tag_version and VersionTags(Store.connect(options["tracking_uri"]))
+    status = max(exit_status(partial(_run_one, suite, place, options)) for suite, place in places.items())
+    if tags:
+        tags.publish(all_completed=status <= 1)
+    return status
 
 
 def _run_one(suite: Path, out: Path | None, options: dict[str, Any]) -> int:
@@ -36,8 +43,9 @@ def _places(suites: list[Path], out: Path) -> dict[Path, Path | None]:
     places: dict[Path, Path | None] = dict.fromkeys(suites)
     for suite in places:
         with suppress(InputError):  # reported in its turn
-            places[suite] = place = out / re.sub(r"[^\w\-. ]|^\.", "_", load_suite(suite).name)
-            folders.clear(place)
+            loaded = load_suite(suite)
+            places[suite] = place = out / re.sub(r"[^\w\-. ]|^\.", "_", loaded.name)
+            folders.clear(place, loaded.tables)
     taken: dict[str, Path] = {}
     for suite, found in places.items():
         if found and taken.setdefault(found.name.casefold(), suite) != suite:

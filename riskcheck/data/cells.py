@@ -11,7 +11,7 @@ from riskcheck.suite import ReadOptions
 
 # Gaps among numbers. Among words they are words: NA is also North America.
 GAP_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
-SAMPLE = 10_000  # values that show how a column is written; all must then fit
+SAMPLE = 1_000  # values that show how a column is written; all must then fit
 _SPACES = " '\u00a0\u202f"
 
 

@@ -24,7 +24,9 @@ class Table:
         digest = sha256()
         for name in sorted(self.frame):
             digest.update(f"{name}\0".encode())
-            digest.update(pd.util.hash_pandas_object(self.frame[name], index=False).to_numpy().tobytes())
+            column = self.frame[name]
+            column = column.astype(str) if column.dtype == object else column  # lists and the like have no hash
+            digest.update(pd.util.hash_pandas_object(column, index=False).to_numpy().tobytes())
         return digest.hexdigest()
 
     def headed(self, names: Iterable[str]) -> "Table":

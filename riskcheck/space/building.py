@@ -1,6 +1,6 @@
 """The feature space of a suite: which features there are, their rules and their importance."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -23,10 +23,14 @@ from riskcheck.suite.schema import MOST_FEATURES
 
 
 def build_space(
-    suite: Suite, reference: Table, audit: Table, inputs: Sequence[str], levels: Mapping[str, Sequence[Any]]
-) -> Space:
-    """A feature for each of the model's `inputs`, in order, then for the other columns that rules read."""
-    specs = _specs(suite, list(reference.frame), inputs)
+    suite: Suite, reference: Table, audit: Table, inputs: list[list[str]], levels: Mapping[str, Sequence[Any]]
+) -> tuple[Space, list[Space]]:
+    """A feature for each column that the models or the rules read; then that space as each model has it.
+
+    `inputs` are each model's, the candidate's first. Features that play no part for a model are locked for it.
+    """
+    each = [_specs(suite, list(reference.frame), own) for own in inputs]
+    specs = _specs(suite, list(reference.frame), [column for own in inputs for column in own])
     if len(specs) > MOST_FEATURES:
         raise InputError(f"{reference.name}: found {len(specs):,} features; the limit is {MOST_FEATURES:,}")
     for table in (reference, audit):
@@ -44,13 +48,14 @@ def build_space(
     for index, rule in enumerate(suite.constraints):
         with placed(suite, "constraints", index):
             constraints.append(parse(rule, scope, condition=True))
-    space = Space(_weighed(suite, features, specs, reference), tuple(constraints), float(suite.threat.norm))
+    space = Space(_weighed(suite, features, specs, reference, each[0]), tuple(constraints), float(suite.threat.norm))
     try:
         space.formulas  # noqa: B018 - ordering them is the check
     except CycleError as cycle:
         names = [space.names[index] for index in cycle.args[1]]
         raise suite.error("features", names[0], message=f"derived from itself: {' → '.join(names)}") from None
-    return space
+    idle = [[name for name in specs if name not in own or own[name].change == "never"] for own in each]
+    return space, [space.locking(names) for names in idle]
 
 
 @contextmanager
@@ -88,15 +93,19 @@ def _specs(suite: Suite, columns: list[str], inputs: Sequence[str]) -> dict[str,
                 raise InputError(f"unknown name `{unknown[0]}`. {suggestion(unknown[0], [*exact, *columns])}")
         return names
 
-    own = [groups.get(column, column) for column in inputs]
-    pending = own + [name for i, rule in enumerate(suite.constraints) for name in read_by(rule, "constraints", i)]
     specs: dict[str, FeatureSpec] = {}
-    for name in pending:
-        if name not in specs:
-            # A column that only rules read is context: it stays as it is unless the suite says otherwise.
-            specs[name] = spec = stated(name) or FeatureSpec(change="any" if name in own else "never")
-            if spec.derived is not None:
-                pending += read_by(spec.derived, "features", name, "derived")
+
+    def add(pending: list[str], default: FeatureSpec) -> None:
+        for name in pending:
+            if name not in specs:
+                specs[name] = spec = stated(name) or default
+                if spec.derived is not None:
+                    pending += read_by(spec.derived, "features", name, "derived")
+
+    add([groups.get(column, column) for column in inputs], FeatureSpec())
+    # A column that only constraints read is context: it stays as it is unless the suite says otherwise.
+    for index, rule in enumerate(suite.constraints):
+        add(read_by(rule, "constraints", index), FeatureSpec(change="never"))
     return specs
 
 
@@ -111,7 +120,7 @@ def _scope(features: Sequence[Feature]) -> dict[str, Variable]:
 
 
 def _weighed(
-    suite: Suite, features: list[Feature], specs: dict[str, FeatureSpec], reference: Table
+    suite: Suite, features: list[Feature], specs: dict[str, FeatureSpec], reference: Table, main: Collection[str]
 ) -> tuple[Feature, ...]:
     defaults = np.ones(len(features))
     if suite.importance == "pearson" and any(f.changeable and not specs[f.name].importance for f in features):
@@ -124,7 +133,8 @@ def _weighed(
             problem = f"expected the classes that the model predicts; found {len(classes):,} distinct values"
             raise suite.error("data", "label", message=problem)
         with reference.blamed():
-            defaults = pearson_importance(features, Space(tuple(features)).encode(reference.frame), labels)
+            rows = Space(tuple(features)).encode(reference.frame)
+        defaults = pearson_importance(features, rows, labels, [feature.name in main for feature in features])
     return tuple(
         feature if feature.formula else replace(feature, importance=specs[feature.name].importance or float(default))
         for feature, default in zip(features, defaults, strict=True)

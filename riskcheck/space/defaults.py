@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
+from pandas.api.types import infer_dtype, is_numeric_dtype
 
 from riskcheck.errors import InputError
 from riskcheck.names import UNKNOWN, positions
@@ -50,7 +50,8 @@ def infer_feature(
     if kind not in ("ordinal", "category"):
         return Feature(name, kind, **fields, **_numeric_fields(kind, spec, columns, central))
     levels = _dummy_levels(name, spec, tables) if spec.one_hot else _levels(name, spec, columns, known_levels)
-    last = len(levels) - 1
+    gaps = [gap for column in reversed(columns) if column.dtype == object for gap in column[column.isna()].head(1)]
+    fields["gap"], last = next(iter(gaps), np.nan), len(levels) - 1
     scale = max(last, 1) if kind == "ordinal" else 1
     return Feature(name, kind, 0, last, 1, levels=levels, one_hot=tuple(spec.one_hot or ()), scale=scale, **fields)
 
@@ -69,7 +70,13 @@ def _kind(spec: FeatureSpec, columns: list[pd.Series], known_levels: Sequence[An
 
 def _holds_words(spec: FeatureSpec, column: pd.Series) -> bool:
     """A column that is mostly numbers is numeric, so that a stray word is reported and not taken for a level."""
-    if is_numeric_dtype(column) or spec.model_fields_set & {"min", "max", "step", "values", "scale", "max_change"}:
+    numeric = is_numeric_dtype(column) or infer_dtype(column) in (
+        "decimal",
+        "floating",
+        "integer",
+        "mixed-integer-float",
+    )
+    if numeric or spec.model_fields_set & {"min", "max", "step", "values", "scale", "max_change"}:
         return False
     distinct = pd.Series(column.dropna().unique())
     if isinstance(column.dtype, pd.CategoricalDtype) or len(distinct) <= FEW_VALUES:
@@ -104,7 +111,9 @@ def _numeric_fields(kind: str, spec: FeatureSpec, columns: list[pd.Series], cent
     seen = np.unique(np.concatenate(each).astype(float))
     few = spec.type is None and spec.step is None and len(seen) <= FEW_VALUES
     values = sorted(set(spec.values or (seen.tolist() if few else ())))
-    span = spec.values or (seen if len(seen) else [0.0])
+    # A float32 0.1 is a little above 0.1, which must not put that value out of bounds.
+    ends = [end for own in each if len(own) for end in (own.min(), own.max())]
+    span = spec.values or [*map(float, ends), *(float(str(end)) for end in ends)] or [0.0]
     low = float(np.min(span)) if spec.min is None else spec.min
     high = float(np.max(span)) if spec.max is None else spec.max
     if low > high:

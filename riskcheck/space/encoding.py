@@ -60,9 +60,13 @@ def decode(feature: Feature, values: np.ndarray) -> dict[str, Any]:
     if feature.one_hot or not feature.levels:
         return {name: _typed(column, feature.dtype) for name, column in numbers(feature, values).items()}
     codes = np.nan_to_num(values, nan=-1).astype(np.intp)
-    if isinstance(feature.dtype, pd.CategoricalDtype):
-        return {feature.name: pd.Categorical.from_codes(codes, list(feature.levels), feature.dtype.ordered)}
-    return {feature.name: pd.Series(feature.levels).array.take(codes, allow_fill=True)}
+    if isinstance(dtype := feature.dtype, pd.CategoricalDtype):
+        column = pd.Categorical.from_codes(codes, list(feature.levels), dtype.ordered)
+        return {feature.name: column.set_categories(list(dict.fromkeys([*dtype.categories, *feature.levels])))}
+    if dtype == np.dtype(object):
+        return {feature.name: pd.Series(np.array([*feature.levels, feature.gap], object)[codes], dtype=object)}
+    own = dtype if isinstance(dtype, pd.StringDtype) and all(isinstance(x, str) for x in feature.levels) else None
+    return {feature.name: pd.Series(feature.levels, dtype=own).array.take(codes, allow_fill=True)}
 
 
 def _typed(values: np.ndarray, dtype: Any) -> np.ndarray:

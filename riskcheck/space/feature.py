@@ -30,6 +30,7 @@ class Feature:
     scale: float = 1.0
     formula: Expression | None = None
     dtype: Any = "float64"  # of its columns in the user's table
+    gap: Any = np.nan  # how that table writes a missing level: encoders tell None from NaN
 
     @property
     def columns(self) -> tuple[str, ...]:

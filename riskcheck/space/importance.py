@@ -9,8 +9,10 @@ from riskcheck.space.feature import Feature
 FLOOR = 0.01  # no field is free to change
 
 
-def pearson_importance(features: Sequence[Feature], rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """`labels` holds class indices, and -1 for a gap."""
+def pearson_importance(
+    features: Sequence[Feature], rows: np.ndarray, labels: np.ndarray, main: list[bool]
+) -> np.ndarray:
+    """`labels` holds class indices, and -1 for a gap. The `main` features are scaled to unit length."""
     strengths = np.zeros(len(features))
     for index, feature in enumerate(features):
         known = ~np.isnan(rows[:, index]) & (labels >= 0)
@@ -21,7 +23,7 @@ def pearson_importance(features: Sequence[Feature], rows: np.ndarray, labels: np
             )
         elif feature.kind != "derived":
             strengths[index] = _correlation_ratio(classes, [values])
-    return np.maximum(strengths / (np.linalg.norm(strengths) or 1), FLOOR)
+    return np.maximum(strengths / (np.linalg.norm(strengths[main]) or 1), FLOOR)
 
 
 def _correlation_ratio(groups: np.ndarray, variables: list[np.ndarray]) -> float:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -26,6 +27,7 @@ _PERCENTAGE = re.compile(rf"\s*({_NUMBER})\s*%\s*")
 
 
 def _label(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, str | int | float):
         raise ValueError("expected a word or a number")
     return value
@@ -63,6 +65,7 @@ def _blank_as(empty: Any) -> BeforeValidator:
 Label = Annotated[Any, PlainValidator(_label, json_schema_input_type=str | float | bool)]
 Labels = Annotated[list[Label], AfterValidator(_distinct), Field(min_length=1, max_length=MOST_LEVELS)]
 Names = Annotated[list[str], AfterValidator(_distinct), Field(min_length=1, max_length=MOST_FEATURES)]
+Place = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_share, json_schema_input_type=float | str)]
 MaxChange = Annotated[Any, PlainValidator(_max_change, json_schema_input_type=float | str)]
@@ -75,7 +78,7 @@ class Section(BaseModel):
 
 
 class ModelSpec(Section):
-    uri: str | None = None
+    uri: Place | None = None
     """A file, an MLflow URI, or python:FILE:FACTORY."""
     classes: Labels | None = None
     """The class names, in the model's output order."""
@@ -85,7 +88,7 @@ class ModelSpec(Section):
     """The columns that the model reads, in order."""
     output: Literal["logits", "probabilities", "labels"] | None = None
     """What a network or a function returns."""
-    preprocess: str | None = None
+    preprocess: Place | None = None
     """A fitted transformer that stands between the table and a network."""
     trust_pickle: bool = False
     """Allows formats that can run code on loading."""
@@ -104,9 +107,9 @@ class ReadOptions(Section):
 
 
 class DataSpec(Section):
-    reference: str | None = None
+    reference: Place | None = None
     """The table that gives default bounds, scales, importance and tuning rows."""
-    audit: str | None = None
+    audit: Place | None = None
     """The table whose rows are attacked."""
     label: str | None = None
     where: str | None = None
@@ -118,7 +121,7 @@ class DataSpec(Section):
     read: ReadOptions = ReadOptions()
     max_rows: Annotated[int, Field(ge=1)] = 10_000
     """More eligible rows than this are sampled by seed."""
-    expectations: str | None = None
+    expectations: Place | None = None
     """Your own Great Expectations suite, as JSON."""
 
 
@@ -216,7 +219,7 @@ class TrackingSpec(Section):
 
 
 class Suite(Section):
-    name: Annotated[str, Field(min_length=1, max_length=200)]
+    name: Annotated[str, Field(pattern=r"\S", max_length=200)]
     """The MLflow experiment."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     model: ModelSpec = ModelSpec()
@@ -246,6 +249,10 @@ class Suite(Section):
     def folder(self) -> Path:
         """Where the suite's relative paths start."""
         return self._path.parent if self._path else Path()
+
+    @property
+    def tables(self) -> list[Path]:
+        return [self.folder / name for name in (self.data.reference, self.data.audit) if name]
 
     def error(self, *keys: str | int, message: str) -> InputError:
         """Bad input, placed at the line of the key that caused it."""

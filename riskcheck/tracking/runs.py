@@ -10,31 +10,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from riskcheck import folders
-from riskcheck.errors import AuditError, InputError
+from riskcheck.errors import AuditError
 from riskcheck.result import EarlierRun, Result
 from riskcheck.tracking.store import Store
 
 INCOMPLETE = "incomplete"
 MOST_EARLIER_RUNS = 30
-
-Version = tuple[str, str]
-
-
-def registry_version(store: Store, uri: object) -> Version:
-    """The registered model and version that a URI names at this moment."""
-    from riskcheck.models.sources.registry import registered_version
-
-    if not (isinstance(uri, str) and (version := registered_version(uri, store.uri))):
-        raise InputError("`--tag-version` needs a model given as `models:/NAME/VERSION` or `models:/NAME@ALIAS`")
-    return version
-
-
-def tag_version(store: Store, version: Version, verdict: str, run_id: str = "", suite_hash: str = "") -> None:
-    """An old verdict goes before its details do, and a new one comes after them."""
-    tags = [("verdict", INCOMPLETE), ("run_id", run_id), ("suite_hash", suite_hash), ("verdict", verdict)]
-    with store.speaking():
-        for key, value in tags:
-            store.client.set_model_version_tag(*version, f"riskcheck.{key}", value)
 
 
 @dataclass(frozen=True)

@@ -54,10 +54,10 @@ def verify_result(result: Result, trust_pickle: bool, tracking_uri: str, **given
 
 def _disarmed(result: Result, trusted: bool, given: dict[str, Any]) -> dict[str, Any]:
     """A stored suite is anyone's text: it runs code only on the word of the person who verifies it."""
-    suite = load_suite(result.suite).model_dump(exclude_none=True, exclude={"detectors"})
+    suite = load_suite(result.suite).model_dump(exclude_unset=True, exclude={"detectors"})
     if not trusted:  # an expectation's row condition is evaluated by pandas
         suite["data"].pop("expectations", None)
-    if "uri" not in suite.get("baseline", {}) and given.get("baseline") is None:
+    if not suite.get("baseline", {}).get("uri") and given.get("baseline") is None:
         suite.pop("baseline", None)
     for key in suite.keys() & {"model", "baseline"}:
         spec = suite[key] = suite[key] | {"trust_pickle": trusted}

@@ -51,6 +51,8 @@ def test_a_terminal_shows_edits(capsys, monkeypatch):
         ("flip_rate", "flip_rat", "Did you mean `flip_rate`?"),
         ("flip_rate", "minimal.flip_rate", "single attacks"),
         ("flip_rate", "flip_rate_increase", "needs a `baseline`"),
+        ("flip_rate", "accuracy >= 0.5\n  - fgsm.flip_rate <= 1\nattacks: {fgsm: {}}\n#", "single attacks"),
+        ("audit.csv", "'https://ann:secret@host/audit.csv'", "found a URI"),
         ("0.20", "20", "write 0.2 or 20%"),
         ("gates:", "attacks: {fgsm: {stp: 1}}\ngates:", "Did you mean `step`?"),
         ("gates:", "attacks: {lowprofol: {}}\ngates:", "Did you mean `lowprofool`?"),
@@ -75,6 +77,16 @@ def test_a_missing_input_column_is_named(capsys):
 def test_results_never_overwrite_the_users_suite():
     assert main(["run", loans.project(), "--out", "."]) == 2
     assert Path("suite.yaml").read_text() == loans.SUITE
+
+
+def test_results_never_overwrite_a_table_or_a_file_of_the_users():
+    suite = loans.project()
+    Path("mine").mkdir()
+    Path("mine/summary.md").write_text("notes")
+    assert main(["run", suite, "--out", "mine"]) == main(["run", suite, "--out", "mine/summary.md/out"]) == 2
+    assert main(["run", suite, "--out", "out"]) == 0
+    assert main(["run", suite, "--out", "out", "--audit", "out/samples.parquet"]) == 2
+    assert Path("mine/summary.md").read_text() == "notes" and Path("out/samples.parquet").exists()
 
 
 def test_one_broken_suite_neither_stops_the_rest_nor_keeps_its_old_verdict():

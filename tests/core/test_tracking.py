@@ -67,8 +67,16 @@ def test_a_registry_version_on_a_real_server(serve, monkeypatch, capsys):
             "riskcheck.suite_hash": result.hashes["suite"],
         }
 
-        assert main(["run", suite, "--tag-version", "--audit", "absent.csv"]) == 2
-        assert client.get_model_version("loans", "2").tags["riskcheck.verdict"] == "incomplete"
+        Path("strict.yaml").write_text(loans.SUITE.replace("0.20", "0.01"))
+        Path("broken.yaml").write_text("name: [")
+        for suites, verdict in [
+            (["broken.yaml"], "incomplete"),
+            (["strict.yaml", suite], "fail"),
+            ([suite, "broken.yaml"], "incomplete"),
+        ]:
+            main(["run", *suites, "--tag-version", "--model", "models:/loans@candidate"])
+            assert client.get_model_version("loans", "2").tags["riskcheck.verdict"] == verdict
+        capsys.readouterr()
 
         def killing_the_server(rows):
             if "minimal: done" in capsys.readouterr().err:
