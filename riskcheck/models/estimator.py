@@ -1,6 +1,7 @@
 """Boosters and scikit-learn classifiers, alone or behind preprocessing, as models."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from riskcheck.models.libraries.xgboost import XGBoost
 from riskcheck.models.outputs import as_scores, label_indices
 from riskcheck.models.reading import parity
 from riskcheck.models.reading.steps import chained, passed
-from riskcheck.models.reading.tracing import trace, traced
+from riskcheck.models.reading.tracing import Trace, inputs_of
 from riskcheck.models.reading.wiring import Wiring
 from riskcheck.models.signature import Signature, choose_inputs
 from riskcheck.models.structure import Additive, Ensemble
@@ -41,11 +42,12 @@ class Estimator(Model):
     signature: Signature
     raw: list[str | None]  # the raw column behind each of the head's
     named: bool  # it was fitted on a frame
-    raw_scores: bool  # the scores are the logistic of `decision_function`
+    raw_cut: float | None  # if there is one, the scores are the logistic of `decision_function` less this
 
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
-        if self.raw_scores:
-            return logistic(np.asarray(self._call("decision_function", rows, space), float).reshape(len(rows), -1))
+        if self.raw_cut is not None:
+            raw = np.asarray(self._call("decision_function", rows, space), float)
+            return logistic(raw.reshape(len(rows), -1) - self.raw_cut)
         scores = self._call("predict_proba", rows, space)
         return as_scores(scores, "probabilities") if type(self.head) is Head else np.asarray(scores, float)
 
@@ -70,7 +72,8 @@ class Estimator(Model):
         if qualified(self.parts.last) == "sklearn.MLPClassifier" and not self.parts.calibrations:
             from riskcheck.models.networks import perceptron
 
-            return perceptron.as_network(self.parts.last, chained(self.parts.steps), self.inputs, space, known)
+            raw = partial(self._given, space=space)
+            return perceptron.as_network(self.parts.last, chained(self.parts.steps), raw, space, known)
         if isinstance(self.head, Linear) and isinstance(structure := self.structure(space, known), Additive):
             from riskcheck.models.networks import additive
 
@@ -82,10 +85,13 @@ class Estimator(Model):
         self.parts.require_one_calibration()
         categories = self.head.categories(self.raw, space)
         numbers = [j for j, feature in enumerate(space.features) if feature.name in categories and not feature.levels]
-        wiring = Wiring.of(lambda rows: self._given(rows, space), space, known).enumerate(numbers, "a category")
+        wiring = Wiring.of(partial(self._given, space=space), space, known).enumerate(numbers, "a category")
         structure = self.head.structure(passed(chained([*self.parts.steps, *self.head.steps]), wiring))
-        link = logistic_link(len(structure.base), structure.link.error) if self.raw_scores else structure.link
-        structure = replace(structure, link=self.parts.calibrated(link, self.head.dtype))
+        if self.raw_cut is not None:
+            error = structure.link.error + 1e-15 * abs(self.raw_cut)
+            link = logistic_link(len(structure.base), error)
+            structure = replace(structure, base=structure.base - self.raw_cut, link=link)
+        structure = replace(structure, link=self.parts.calibrated(structure.link, self.head.dtype))
         parity.check(structure, lambda rows: self.scores(rows, space), space, known)
         return structure
 
@@ -112,27 +118,31 @@ def from_estimator(native: Any, parts: Parts, spec: ModelSpec, columns: list[str
     if _is_booster(native) and not hasattr(native, "predict_proba"):
         native = head
     if parts.steps:
-        inputs, raw, levels = trace(chained(parts.steps), spec.inputs, columns, signature.names)
+        inputs = inputs_of(chained(parts.steps), spec.inputs, columns, signature.names)
     else:
         inputs = choose_inputs(head.names(columns) or signature.names, head.width, spec.inputs, columns)
-        raw, levels = list(inputs), {}
+    trace = Trace()
+    raw = trace.start(chained(parts.steps), inputs)
+    trace.follow(chained(head.steps), raw)
     if spec.threshold and not hasattr(native, "predict_proba"):
         raise InputError(f"{head.kind} gives no probabilities, so `threshold` cannot apply. Calibrate it first")
+    raw_scores = not hasattr(native, "predict_proba") or (parts.cuts_raw_scores and not spec.threshold)
     single = any(dtype == np.float32 for dtype in signature.types.values())
+    kind = head.kind + ", in a pipeline" * bool(parts.steps) + ", calibrated" * bool(parts.calibrations)
     return Estimator(
-        kind=head.kind + ", in a pipeline" * bool(parts.steps) + ", calibrated" * bool(parts.calibrations),
+        kind=kind + f", with raw scores counted from {parts.raw_cut:.6g}" * bool(raw_scores and parts.raw_cut),
         inputs=inputs,
         classes=classes,
-        levels=levels | traced(chained(head.steps), raw)[1] | head.categories(raw, None),
+        levels=trace.levels | head.categories(raw, None),
         decision=parts.decision(),
         margin=max(head.margin, 1e-5) if head.margin and single else head.margin,
         native=native,
         parts=parts,
         head=head,
-        signature=signature,
+        signature=trace.signed(signature),
         raw=raw,
         named=first.names(columns) is not None or first.width is None,
-        raw_scores=not hasattr(native, "predict_proba") or (parts.cuts_raw_scores and not spec.threshold),
+        raw_cut=parts.raw_cut if raw_scores else None,
     )
 
 

@@ -1,16 +1,18 @@
 """Models that can only be asked: functions and pyfuncs, from a frame to scores or labels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from riskcheck.errors import InputError, listed
 from riskcheck.models.base import Model, Opaque
-from riskcheck.models.outputs import as_scores, infer_output
+from riskcheck.models.outputs import as_scores, infer_output, require_like_logits
 from riskcheck.models.signature import Signature
 from riskcheck.models.structure import Additive, Ensemble
+from riskcheck.names import positions
 from riskcheck.space import Space
 
 
@@ -19,8 +21,9 @@ class Function(Model):
     function: Callable[[Any], Any]
     output: str | None  # if unstated, the first answer settles it
     labels: list[Any] | None  # the classes that it may name
-    preprocess: Any = None
-    signature: Signature = field(default_factory=Signature)
+    cut_off: bool  # the suite sets one
+    preprocess: Any
+    signature: Signature
 
     def __post_init__(self) -> None:
         self.labels_only = self.output == "labels"
@@ -28,19 +31,42 @@ class Function(Model):
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
         returned = self.function(self.given(rows, space))
         if self.output is None:
-            self.output = infer_output(returned)
-            self.labels_only = self.output == "labels" or bool(np.isin(returned, (0, 1)).all())
+            self.settle(returned)
+            self.labels_only |= bool(np.isin(returned, (0, 1)).all())
         if isinstance(returned, pd.DataFrame) and returned.shape[1] > 1 and self.classes is None:
-            self.classes = returned.columns.tolist()
-        return as_scores(returned, self.output, self.labels)
+            self._name_classes(returned.columns)
+        return as_scores(returned, str(self.output), self.labels)
 
     def structure(self, space: Space, known: np.ndarray) -> Ensemble | Additive:
         raise Opaque(f"riskcheck can only query this {self.kind}")
 
-    def given(self, rows: np.ndarray, space: Space) -> Any:
+    def settle(self, returned: Any) -> None:
+        """Infers an unstated `output`."""
+        output = infer_output(returned, self.labels)
+        if output == "logits":
+            require_like_logits(returned, self.cut_off)
+        self.output, self.labels_only = output, output == "labels"
+
+    def raw(self, rows: np.ndarray, space: Space) -> Any:
+        """The rows as `preprocess`, or else the function, takes them."""
         frame = self.signature.cast(space.decode(rows.copy(), self.inputs))  # a copy, since it may edit its argument
         if self.preprocess is not None:
-            from riskcheck.models.reading.steps import transform
+            from riskcheck.models.reading.steps import given_to
 
-            return transform(self.preprocess, frame)
+            return given_to(self.preprocess, frame)
         return frame.to_numpy(self.signature.types[None]) if None in self.signature.types else frame
+
+    def given(self, rows: np.ndarray, space: Space) -> Any:
+        if self.preprocess is None:
+            return self.raw(rows, space)
+        from riskcheck.models.reading.steps import transform
+
+        return transform(self.preprocess, self.raw(rows, space))
+
+    def _name_classes(self, columns: pd.Index) -> None:
+        if self.labels and not isinstance(columns, pd.RangeIndex):
+            found = positions(self.labels, columns.tolist())
+            if ((found >= 0) & (found != np.arange(len(found)))).any():
+                own = listed(columns.tolist())
+                raise InputError(f"`classes` lists {listed(self.labels)}, but the model's own order is {own}")
+        self.classes = columns.tolist()

@@ -55,27 +55,31 @@ def _callable(
         own, width = onnx.slots_of(thing, columns) if is_session else (None, None)
         inputs = choose_inputs(own or signature.names, width, spec.inputs, columns)
     else:
-        from riskcheck.models.reading.tracing import trace
+        from riskcheck.models.reading.tracing import Trace, inputs_of
 
-        inputs, _, levels = trace(preprocess, spec.inputs, columns, signature.names)
-    if _is_module(thing):
-        from riskcheck.models.networks.module import from_module
-
-        model = from_module(thing, inputs, spec.output, preprocess, spec.classes)
-        model.levels = levels
-        return model
+        inputs, trace = inputs_of(preprocess, spec.inputs, columns, signature.names), Trace()
+        trace.start(preprocess, inputs)
+        levels, signature = trace.levels, trace.signed(Signature())  # any types are those of the transformed columns
     shared: dict[str, Any] = {
         "inputs": inputs,
         "levels": levels,
         "classes": classes,
         "labels": classes or spec.classes,
         "output": spec.output,
+        "cut_off": bool(spec.threshold),
         "preprocess": preprocess,
+        "signature": signature,
     }
+    if _is_module(thing):
+        from riskcheck.models.networks.module import from_module
+
+        return from_module(thing, **shared)
     if is_session:
         scoring, labelling = onnx.graphs(thing, spec.output)
+        if preprocess is None:
+            shared["signature"] = Signature()  # the graph states its own types
         return onnx.Onnx(kind="ONNX graph", function=scoring, labelling=labelling, margin=1e-5, **shared)
-    return Function(kind="function", function=thing, signature=signature, **shared)
+    return Function(kind="function", function=thing, **shared)
 
 
 def _is_module(thing: Any) -> bool:

@@ -6,20 +6,33 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from riskcheck.errors import AuditError, listed
+from riskcheck.errors import AuditError, InputError, listed
 from riskcheck.models.libraries.head import both_classes, logistic
 from riskcheck.names import positions, spelling
 
 Output = Literal["logits", "probabilities", "labels"]
 ROUNDING = 1e-3  # of probabilities that were rounded, or computed at low precision
+TELLING_ROWS = 32  # fewer logits may well have one sign
 
 
-def infer_output(returned: Any) -> Output:
+def infer_output(returned: Any, classes: Sequence[Any] | None = None) -> Output:
     """Ask once and keep the answer: a small batch of logits can look like probabilities."""
     values = _table(returned)
     if values.dtype.kind != "f" and values.shape[1] == 1:
         return "labels"
+    if values.shape[1] == 1 and classes and ((found := positions(values[:, 0], classes)) >= 0).all():
+        # The 0 and 1 of two classes read the same as probabilities, which they may yet turn out to be.
+        return "probabilities" if len(classes) == 2 and (found == values[:, 0]).all() else "labels"
     return "probabilities" if _are_probabilities(values.astype(float)) else "logits"
+
+
+def require_like_logits(returned: Any, cut_off: bool) -> None:
+    """Points, percentages or a sigmoid for each class, if taken for logits, would put the boundary out of reach."""
+    values = _table(returned).astype(float)
+    matters = cut_off or values.shape[1] == 1  # the largest of several scores wins on any scale
+    if matters and len(values) >= TELLING_ROWS and values.min() >= 0 and np.ptp(values) > 0:
+        found = f"its scores run from {values.min():.4g} to {values.max():.4g}, unlike probabilities or most logits"
+        raise InputError(f"cannot tell what the model returns: {found}. Return probabilities, or state its `output`")
 
 
 def as_scores(returned: Any, output: str, classes: Sequence[Any] | None = None) -> np.ndarray:

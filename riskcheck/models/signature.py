@@ -1,6 +1,6 @@
 """The columns that a model expects, and their types."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,9 +14,18 @@ from riskcheck.errors import InputError, listed
 class Signature:
     names: list[str] | None = None
     types: Mapping[str | None, np.dtype] = field(default_factory=dict)  # by column; under None, of every column
+    nones: Set[str] = frozenset()  # the columns whose gaps it knows as None, which scikit-learn tells from NaN
+    flags: Mapping[str, type] = field(default_factory=dict)  # the type to give a column in place of Boolean
 
     def cast(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The frame in the signature's types. No value is rounded to a whole number on the way."""
+        """The frame as the model was fitted on it."""
+        frame = self._typed(frame)
+        changed = {name: frame[name].astype(kind) for name, kind in self.flags.items() if frame[name].dtype == bool}
+        changed |= {name: frame[name].astype(object).where(frame[name].notna(), None) for name in self.nones}
+        return frame.assign(**changed) if changed else frame
+
+    def _typed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """No value is rounded to a whole number on the way."""
         changed = {}
         for name, column in frame.items() if self.types else ():
             dtype = self.types.get(name, self.types.get(None))

@@ -140,6 +140,14 @@ EXACT = {
     "a threshold on a tie": (FixedThresholdClassifier(forest(), threshold=0.5), numeric),
     "a threshold on the first class": (FixedThresholdClassifier(behind(logit()), threshold=0.8, pos_label=0), whole),
     "a threshold on raw scores": (behind(FixedThresholdClassifier(svm.LinearSVC(), threshold=0.4)), whole),
+    "a threshold on large raw scores": (
+        behind(FixedThresholdClassifier(linear_model.Perceptron(eta0=30, random_state=0), threshold=60)),
+        whole,
+    ),
+    "a threshold on the first class's raw scores": (
+        behind(FixedThresholdClassifier(linear_model.Perceptron(eta0=30, random_state=0), threshold=45, pos_label=0)),
+        whole,
+    ),
     "a tuned threshold": (TunedThresholdClassifierCV(behind(gradient()), scoring="f1", cv=2, thresholds=10), whole),
 }
 SEVERAL_CLASSES = {

@@ -4,7 +4,7 @@ import pytest
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
-from tests.models.loans import loans
+from tests.models.loans import loans, solve
 from tests.models.test_kinds import assert_exact, behind, fitted, forest, logit, whole
 
 
@@ -12,6 +12,13 @@ from tests.models.test_kinds import assert_exact, behind, fitted, forest, logit,
 def test_category_encoders(name):
     encoder = getattr(pytest.importorskip("category_encoders"), f"{name}Encoder")(cols=["housing", "branch"])
     assert_exact(fitted(make_pipeline(encoder, SimpleImputer(), logit()), whole))
+
+
+def test_a_continuous_column_passes_an_encoder_untried():
+    encoder = pytest.importorskip("category_encoders").WOEEncoder(cols=["housing"])
+    model = make_pipeline(encoder, SimpleImputer(), logit())
+    edits, proposal = solve(fitted(model, whole, features={"amount": {"step": 0}}))
+    assert proposal.lower_bounds == pytest.approx(edits.perceptibility, rel=1e-4)
 
 
 def test_a_pipeline_that_resamples():

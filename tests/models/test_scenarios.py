@@ -149,6 +149,7 @@ def test_a_batch_of_one_category_scores_as_in_the_whole_table(model):
         (lambda high: high, {"classes": ["good", "bad"]}),
         (lambda high: high + 1, {"classes": [1, 2]}),
         (lambda high: high * 1.0, {}),
+        (lambda high: high + 1.0, {"classes": [1, 2]}),
         (lambda high: high.astype(int).to_frame(), {"output": "labels"}),
     ],
 )
@@ -167,6 +168,60 @@ def test_labels_only(answer, spec):
 def test_one_logit_of_two(output):
     victim = pose(lambda frame: np.full(len(frame), 2.0), TABLE, spec={"output": output}).victim
     assert victim.scores(victim.audit)[0] == pytest.approx([0.119, 0.881], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "spec"),
+    [
+        (lambda frame: 300.0 + 90 * frame["count"], {}),
+        (lambda frame: 1.0 + (frame["count"] >= 3), {}),
+        (lambda frame: np.outer(frame["count"] + 1, [0.1, 0.05]), {"threshold": {1: 0.2}}),
+    ],
+    ids=["points", "labels as floats", "a sigmoid for each class"],
+)
+def test_scores_that_are_never_negative_are_not_taken_for_logits(model, spec):
+    with pytest.raises(InputError, match="cannot tell what the model returns"):
+        pose(model, TABLE, rows=50, spec=spec)
+    assert len(pose(model, TABLE, rows=50, spec={**spec, "output": "logits"})) == 50
+
+
+def test_classes_may_rename_a_functions_columns_but_not_reorder_them():
+    def model(frame):
+        return pd.DataFrame({"bad": frame["count"] / 7, "good": 1 - frame["count"] / 7})
+
+    assert pose(model, TABLE, spec={"classes": ["default", "repaid"]}).victim.classes == ["default", "repaid"]
+    with pytest.raises(InputError, match="own order is `bad`, `good`"):
+        pose(model, TABLE, spec={"classes": ["good", "bad"]})
+
+
+def with_gaps(values, gap, dtype=object):
+    gaps = (LABELS == 1) & (TABLE["count"] > 2)  # so that a gap matters to the model
+    return pd.Series([gap if blank else value for blank, value in zip(gaps, values, strict=True)], dtype=dtype)
+
+
+def imputing(**options):
+    return make_pipeline(SimpleImputer(strategy="most_frequent", **options), OneHotEncoder(handle_unknown="ignore"))
+
+
+@pytest.mark.parametrize(
+    ("column", "step"),
+    [
+        (with_gaps(TABLE["housing"], None), OneHotEncoder(handle_unknown="ignore")),
+        (with_gaps(TABLE["housing"], None), imputing()),
+        (with_gaps(TABLE["housing"], None), imputing(missing_values=None)),
+        (with_gaps(TABLE["branch"] == 20, None), OneHotEncoder(handle_unknown="ignore")),
+        (with_gaps(TABLE["branch"] == 20, np.nan), OneHotEncoder()),
+        (with_gaps(TABLE["branch"] == 20, None, "boolean"), imputing()),
+    ],
+    ids=["None", "None past an imputer", "None imputed", "flags with None", "flags with NaN", "nullable flags"],
+)
+def test_gaps_and_flags_reach_the_model_as_it_was_fitted_on_them(column, step):
+    table = TABLE[NUMBERS].assign(housing=column)
+    model = make_pipeline(make_column_transformer((step, ["housing"]), remainder="passthrough"), logit())
+    expected, problem = model.fit(table, LABELS).predict_proba(table), pose(model, table, rows=6)
+    for part in (column.notna(), column.isna(), slice(None)):
+        np.testing.assert_allclose(problem.victim.scores(problem.victim.reference[part]), expected[part])
+    assert_exact(problem)
 
 
 def failing(frame):

@@ -13,7 +13,13 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
+    OneHotEncoder,
+    QuantileTransformer,
+    StandardScaler,
+)
 from sklearn.svm import LinearSVC
 from torch import nn
 
@@ -214,6 +220,31 @@ def test_a_perceptron_in_a_pipeline_is_a_network(classes, activation):
     proposal, found = attack(problem)
     assert np.isfinite(found).all()
     assert np.median(proposal.lower_bounds / found) > 0.9 if activation == "relu" else proposal.lower_bounds is None
+
+
+def test_a_perceptron_reads_a_level_as_its_value():
+    table, labels = loans(2)
+    table = table.assign(home=table["home"].map({"own": 5, "rent": 2, "free": 3}))
+    mlp = MLPClassifier((10,), max_iter=60, learning_rate_init=0.03, random_state=0).fit(table, labels)
+    problem = problem_for(mlp, table, features={"home": {"type": "category"}}, goal="any")[:5]
+    assert_network_is_the_model(problem)
+    proposal, found = attack(problem)
+    assert (proposal.lower_bounds <= found).all() and np.median(proposal.lower_bounds / found) > 0.9
+
+
+@pytest.mark.parametrize("step", [QuantileTransformer(n_quantiles=200), StandardScaler(copy=False)])
+def test_a_jagged_or_an_in_place_step_keeps_the_bounds(step):
+    table, labels = loans(2)
+    mlp = MLPClassifier((10,), max_iter=60, learning_rate_init=0.03, random_state=0)
+    steps = make_column_transformer((step, ["x0"]), ("passthrough", ["x1"]))
+    model = make_pipeline(steps, mlp).fit(table[["x0", "x1"]].copy(), labels)
+    proposal, found = attack(problem_for(model, table, goal="any")[:5])
+    assert (proposal.lower_bounds <= found).all() and np.median(proposal.lower_bounds / found) > 0.7
+
+
+def test_a_sigmoid_for_each_class_is_not_cut_as_logits():
+    with pytest.raises(InputError, match="cannot tell what the model returns"):
+        continuous(nn.Sequential(LOGITS, nn.Sigmoid()), TABLE, spec={"threshold": {1: 0.2}})
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 
 from riskcheck.models.base import Opaque
 from riskcheck.models.decision import Decision
-from riskcheck.models.libraries.head import both_classes, logistic, qualified
+from riskcheck.models.libraries.head import both_classes, qualified
 from riskcheck.models.reading.steps import PIPELINES, in_order
 from riskcheck.models.structure import Link
 from riskcheck.names import position
@@ -58,19 +58,29 @@ class Parts:
             return False
         return self.threshold.response_method == "decision_function" or not hasattr(self.threshold, "predict_proba")
 
+    @property
+    def raw_cut(self) -> float:
+        """The value of `decision_function` at which the decision changes. It may be too far out for a probability."""
+        if not self.cuts_raw_scores:
+            return 0.0
+        index, cut = self._cut(default=0.0)
+        return cut if index else -cut
+
     def decision(self) -> Decision:
-        if (wrapper := self.threshold) is None:
+        """On probabilities, or on the logistic of raw scores less `raw_cut`."""
+        if self.threshold is None:
             return Decision()
-        if hasattr(wrapper, "best_threshold_"):
+        index, cut = self._cut(default=0.5)
+        return Decision(index, 0.5 if self.cuts_raw_scores else min(max(cut, 1e-300), 1 - 1e-16), inclusive=True)
+
+    def _cut(self, default: float) -> tuple[int, float]:
+        """The threshold's class, and its value."""
+        if hasattr(wrapper := self.threshold, "best_threshold_"):
             cut, label = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
         else:
             cut, label = wrapper.threshold, wrapper.pos_label
-        if cut == "auto":
-            cut = 0.5
-        elif self.cuts_raw_scores:
-            cut = logistic(np.array([float(cut)]))[1]
         index = 1 if label is None else position(label, wrapper.classes_.tolist())
-        return Decision(index, float(np.clip(cut, 1e-300, 1 - 1e-16)), inclusive=True)
+        return index, default if cut == "auto" else float(cut)
 
     def require_one_calibration(self) -> None:
         folds = [fold for wrapper in self.calibrations for fold in wrapper.calibrated_classifiers_]

@@ -9,7 +9,7 @@ import torch
 
 from riskcheck.models.base import Opaque
 from riskcheck.models.reading.pieces import Pieces
-from riskcheck.models.reading.wiring import Wiring
+from riskcheck.models.reading.wiring import Feed, Wiring
 from riskcheck.space import Space
 
 KNOTS = 256  # along a bent curve: this many over its bounds, over its known values and at their quantiles
@@ -124,18 +124,16 @@ class Table(torch.nn.Module):
         return self.values[cells] + (values - self.knots[cells])[:, None] * self.slopes[cells]
 
 
-def read_columns(preprocess: Any, inputs: list[str], space: Space, known: np.ndarray) -> Columns:
-    """What `preprocess` makes of the inputs or, without one, the inputs with each level as its index."""
-    doubt = ""
-    if preprocess is None:
-        wiring = Wiring.of(lambda rows: space.matrix(rows, inputs), space, known)
-    else:
-        from riskcheck.models.reading.steps import transform, wire
+def read_columns(preprocess: Any, raw: Feed, space: Space, known: np.ndarray) -> Columns:
+    """What `preprocess`, if there is one, makes of the `raw` columns."""
+    wiring, doubt = Wiring.of(raw, space, known), ""
+    if preprocess is not None:
+        from riskcheck.models.reading.steps import passed, transform
 
         try:
-            wiring = wire(preprocess, inputs, space, known)
+            wiring = passed(preprocess, wiring)
         except Opaque as reason:
-            wiring = Wiring.of(lambda rows: transform(preprocess, space.decode(rows, inputs)), space, known)
+            wiring = wiring.through(lambda rows: transform(preprocess, raw(rows)))
             wiring, doubt = replace(wiring, bent=frozenset(range(known.shape[1]))), str(reason)
         # A model's signature may have it preprocess in float32.
         wiring = replace(wiring, epsilon=max(wiring.epsilon, 2.0**-25))

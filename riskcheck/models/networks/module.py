@@ -4,6 +4,7 @@ import warnings
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 
 from riskcheck.errors import InputError
 from riskcheck.models.base import Model, Opaque
+from riskcheck.models.function import Function
 from riskcheck.models.networks.columns import read_columns
 from riskcheck.models.networks.network import Network, placement
 from riskcheck.models.outputs import as_scores, infer_output
@@ -20,45 +22,30 @@ from riskcheck.space import Space
 ROWS_A_CALL = 8192
 
 
-def from_module(
-    module: torch.nn.Module, inputs: list[str], output: str | None, preprocess: Any, labels: list[Any] | None = None
-) -> Model:
-    """`labels` are the classes that a module which returns labels may name."""
+def from_module(module: torch.nn.Module, **settings: Any) -> Model:
+    """`settings` are those of a `Function`."""
     module = _for_evaluation(module)
-    return TorchModel(
-        kind="torch network",
-        inputs=inputs,
-        labels_only=output == "labels",
-        margin=max(1e-4, 16 * torch.finfo(placement(module)[1]).eps),
-        module=module,
-        output=output,
-        preprocess=preprocess,
-        labels=labels,
-    )
+    margin = max(1e-4, 16 * torch.finfo(placement(module)[1]).eps)
+    return TorchModel(kind="torch network", margin=margin, function=module, **settings)
 
 
 @dataclass(eq=False, kw_only=True)
-class TorchModel(Model):
-    module: torch.nn.Module
-    output: str | None  # if unstated, the first rows settle it
-    preprocess: Any
-    labels: list[Any] | None
+class TorchModel(Function):
+    function: torch.nn.Module
     settled: bool = False
 
-    def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
-        if self.preprocess is None:
-            columns = space.matrix(rows, self.inputs)
-        else:
-            from riskcheck.models.reading.steps import transform
+    def raw(self, rows: np.ndarray, space: Space) -> Any:
+        return space.matrix(rows, self.inputs) if self.preprocess is None else super().raw(rows, space)
 
-            columns = dense(transform(self.preprocess, space.decode(rows.copy(), self.inputs)))
+    def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
+        columns = dense(self.given(rows, space))
         returned = self._call(columns)
         if np.isnan(returned).any() and np.isnan(columns).any():
             raise InputError(
                 "the network gives NaN for a missing value. Add an imputer as `preprocess`, or fill the gaps"
             )
         if not self.settled:
-            self._settle(columns, returned)
+            self._probe(columns, returned)
         return as_scores(returned, str(self.output), self.labels)
 
     def structure(self, space: Space, known: np.ndarray) -> Any:
@@ -67,14 +54,14 @@ class TorchModel(Model):
     def network(self, space: Space, known: np.ndarray) -> torch.nn.Module:
         if self.labels_only:
             raise Opaque("the network gives only labels")
-        columns = read_columns(self.preprocess, self.inputs, space, known)
-        return Network(columns, self.module, probabilities=self.output == "probabilities")
+        columns = read_columns(self.preprocess, partial(self.raw, space=space), space, known)
+        return Network(columns, self.function, probabilities=self.output == "probabilities")
 
     def _call(self, columns: np.ndarray) -> np.ndarray:
-        device, dtype = placement(self.module)
+        device, dtype = placement(self.function)
         with torch.no_grad():
             batches = torch.tensor(np.array(columns, float, order="C"), dtype=dtype).split(ROWS_A_CALL)
-            parts = [self.module(batch.to(device)) for batch in batches]
+            parts = [self.function(batch.to(device)) for batch in batches]
         if not isinstance(parts[0], torch.Tensor):
             raise InputError(f"expected the network to return one tensor; found a {type(parts[0]).__name__}")
         returned = torch.cat([torch.atleast_1d(part) for part in parts]).cpu()
@@ -82,23 +69,23 @@ class TorchModel(Model):
             returned = returned[None]
         return (returned.double() if returned.is_floating_point() else returned).numpy()
 
-    def _settle(self, columns: np.ndarray, returned: np.ndarray) -> None:
+    def _probe(self, columns: np.ndarray, returned: np.ndarray) -> None:
         """Finds out what the module returns. Small logits look like probabilities until the inputs are extreme."""
-        if returned.dtype.kind == "f" and placement(self.module)[0].type == "cpu":  # a GPU dies of a bad index
+        if returned.dtype.kind == "f" and placement(self.function)[0].type == "cpu":  # a GPU dies of a bad index
             noise = np.random.default_rng(0).standard_normal((64, columns.shape[1]))
             try:
                 extreme = self._call(1000 * noise * (1 + np.abs(np.nan_to_num(columns)).max(axis=0)))
             except (IndexError, RuntimeError, ValueError, AssertionError):  # it looks its inputs up, or checks them
                 extreme = returned
             returned = np.concatenate([returned, extreme[np.isfinite(extreme.reshape(len(extreme), -1)).all(axis=1)]])
-        found = infer_output(returned)
         if self.output in (None, "logits") and returned.size == len(returned) > 64 and np.ptp(returned) > 0.5:
-            if self.output and found == "probabilities":
+            if self.output and infer_output(returned) == "probabilities":
                 raise InputError("`output` is `logits`, but the network's stays within 0 and 1. Set `probabilities`")
             if not self.output and returned.max() <= 0:
                 raise InputError("the network's one output is never positive. Return a probability, or state `output`")
-        self.output, self.settled = self.output or found, True
-        self.labels_only = self.output == "labels"
+        if self.output is None:
+            self.settle(returned)
+        self.settled = True
 
 
 def _for_evaluation(module: torch.nn.Module) -> torch.nn.Module:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -22,6 +23,8 @@ class Network(torch.nn.Module):
         super().__init__()
         self.probabilities = probabilities
         self.device, self.dtype = placement(core)
+        # Proofs read the module where it is, since a move to the GPU changes the operations that it performs.
+        self._trace = partial(trace, core, torch.empty(0, len(columns.sources), dtype=self.dtype, device=self.device))
         if self.device.type == "cpu" and torch.cuda.is_available():
             core, self.device = _on_gpu(core, columns, self.dtype)
         self.columns, self.core = columns.to(self.device if self.device.type == "cuda" else "cpu"), core
@@ -37,8 +40,7 @@ class Network(torch.nn.Module):
         """Raises `Opaque` unless the core is a ReLU network behind columns that are known exactly."""
         if self.columns.doubt:
             raise Opaque(self.columns.doubt)
-        example = torch.empty(0, len(self.columns.sources), dtype=self.dtype, device=self.device)
-        return trace(self.core, example, self.probabilities)
+        return self._trace(self.probabilities)
 
 
 def placement(module: torch.nn.Module) -> tuple[torch.device, torch.dtype]:

@@ -8,6 +8,7 @@ import torch
 from riskcheck.models.base import Opaque
 from riskcheck.models.networks.columns import read_columns
 from riskcheck.models.networks.network import Network
+from riskcheck.models.reading.wiring import Feed
 from riskcheck.space import Space
 
 ACTIVATIONS = {
@@ -18,7 +19,7 @@ ACTIVATIONS = {
 }
 
 
-def as_network(mlp: Any, preprocess: Any, inputs: list[str], space: Space, known: np.ndarray) -> Network:
+def as_network(mlp: Any, preprocess: Any, raw: Feed, space: Space, known: np.ndarray) -> Network:
     if mlp.out_activation_ != "softmax" and mlp.n_outputs_ > 1:
         raise Opaque("it predicts several labels at once")
     layers: list[torch.nn.Module] = []
@@ -26,4 +27,4 @@ def as_network(mlp: Any, preprocess: Any, inputs: list[str], space: Space, known
         linear = torch.nn.utils.skip_init(torch.nn.Linear, *weights.shape, dtype=torch.float64)
         linear.load_state_dict({"weight": torch.tensor(weights.T), "bias": torch.tensor(biases)})
         layers += [linear.requires_grad_(False), ACTIVATIONS[mlp.activation]()]
-    return Network(read_columns(preprocess, inputs, space, known), torch.nn.Sequential(*layers[:-1]))
+    return Network(read_columns(preprocess, raw, space, known), torch.nn.Sequential(*layers[:-1]))

@@ -16,7 +16,6 @@ from sklearn.utils import _safe_indexing, check_array
 from riskcheck.models.base import Opaque
 from riskcheck.models.libraries.head import qualified
 from riskcheck.models.reading.wiring import Feed, Wiring
-from riskcheck.space import Space
 
 PIPELINES = ("sklearn.Pipeline", "imblearn.Pipeline")
 BRANCHING = ("sklearn.ColumnTransformer", "sklearn.FeatureUnion")
@@ -30,13 +29,8 @@ MONOTONE: dict[Any, tuple[float, ...]] = {
 }
 
 
-def wire(preprocess: Any, inputs: Sequence[str], space: Space, known: np.ndarray) -> Wiring:
-    """How the features drive a fitted transformer's output. Raises `Opaque` if that cannot be known for sure."""
-    return passed(preprocess, Wiring.of(lambda rows: given_to(preprocess, space.decode(rows, inputs)), space, known))
-
-
-def transform(preprocess: Any, frame: pd.DataFrame) -> Any:
-    return reduce(lambda given, step: step.transform(given), in_order(preprocess), given_to(preprocess, frame))
+def transform(preprocess: Any, given: Any) -> Any:
+    return reduce(lambda columns, step: step.transform(columns), in_order(preprocess), given)
 
 
 def given_to(step: Any, frame: pd.DataFrame) -> Any:
@@ -62,7 +56,7 @@ def in_order(step: Any) -> list[Any]:
 
 
 def passed(preprocess: Any, wiring: Wiring) -> Wiring:
-    """From the wiring of a transformer's input to that of its output."""
+    """From the wiring of a transformer's input to that of its output. Raises `Opaque` if that is not known for sure."""
     for step in in_order(preprocess):
         feed = wiring.feed
         if qualified(step) in BRANCHING:
@@ -120,6 +114,13 @@ def _arbitrary(step: Any, wiring: Wiring) -> Wiring:
     return wiring.enumerate(wiring.moving(), f"its step {type(step).__name__}")
 
 
+def _encoding_some(step: Any, wiring: Wiring) -> Wiring:
+    """The columns that it does not name pass through as they are."""
+    names = getattr(wiring.feed(wiring.known[:1]), "columns", range(len(wiring.resting)))
+    encoded = [column for column, name in enumerate(names) if name in step.cols]
+    return wiring.enumerate(wiring.moving(encoded), f"its step {type(step).__name__}")
+
+
 def _isolating(points: Sequence[float], wiring: Wiring) -> Wiring:
     """Gives each of `points`, in any column, a piece of its own."""
     cuts = np.concatenate([points, np.nextafter(points, -np.inf)])
@@ -173,7 +174,7 @@ KNOWN: dict[str, Callable[[Any, Wiring], Wiring]] = {
     **dict.fromkeys(("sklearn.QuantileTransformer", "sklearn.PowerTransformer"), _monotone),
     **dict.fromkeys(("sklearn.SimpleImputer", "sklearn.MissingIndicator"), _sentinel),
     **dict.fromkeys((*ENCODERS, "sklearn.SplineTransformer"), _arbitrary),
-    **{f"category_encoders.{name}Encoder": _arbitrary for name in ("WOE", "Target", "Ordinal", "OneHot")},
+    **{f"category_encoders.{name}Encoder": _encoding_some for name in ("WOE", "Target", "Ordinal", "OneHot")},
     "sklearn.KBinsDiscretizer": _binned,
     "optbinning.BinningProcess": _optimally_binned,
     "sklearn.Binarizer": _binarized,

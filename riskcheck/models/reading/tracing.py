@@ -1,6 +1,7 @@
 """Following raw columns by name through a fitted transformer, to learn what it reads and what it encodes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,41 +9,72 @@ import pandas as pd
 
 from riskcheck.models.libraries.head import Head, qualified
 from riskcheck.models.reading.steps import BRANCHING, ENCODERS, branches, in_order, is_identity
-from riskcheck.models.signature import choose_inputs
+from riskcheck.models.signature import Signature, choose_inputs
 
 
-def trace(
-    preprocess: Any, stated: list[str] | None, columns: list[str], signed: list[str] | None
-) -> tuple[list[str], list[str | None], dict[str, list[Any]]]:
-    """The transformer's inputs, then what `traced` finds. `signed` are the names in the model's signature."""
+def inputs_of(preprocess: Any, stated: list[str] | None, columns: list[str], signed: list[str] | None) -> list[str]:
+    """The columns to give a transformer. `signed` are the names in the model's signature."""
     first = Head(in_order(preprocess)[0])
-    own = needed = first.names(columns)
+    own = first.names(columns)
     if own is not None and qualified(first.estimator) == "sklearn.ColumnTransformer":
         # It may have been fitted beside a label or an id that it drops.
         read = {name for _, names in branches(first.estimator) for name in np.atleast_1d(names).tolist()}
-        needed = [name for name in own if name in read or name in (stated or columns)]
-    inputs = choose_inputs(needed or signed, first.width, stated, columns)
-    return inputs, *traced(preprocess, own or inputs)
+        own = [name for name in own if name in read or name in (stated or columns)]
+    return choose_inputs(own or signed, first.width, stated, columns)
 
 
-def traced(preprocess: Any, raw: Sequence[str | None]) -> tuple[list[str | None], dict[str, list[Any]]]:
-    """The raw column behind each output, or None if it was changed; and the levels of those that are encoded."""
-    levels: dict[str, list[Any]] = {}
-    raw, fillers = list(raw), []
-    for step in in_order(preprocess):
-        if qualified(step) in BRANCHING:
-            parts = [traced(branch, _picked(step, raw, columns)) for branch, columns in branches(step)]
-            levels |= {name: own for _, found in parts for name, own in found.items()}
-            raw = _gathered(step, [outputs for outputs, _ in parts])
-        elif qualified(step) in ENCODERS:
-            found = {name: own.tolist() for name, own in zip(raw, step.categories_, strict=False) if name}
-            levels |= {name: [x for x in own if not pd.isna(x) and x not in fillers] for name, own in found.items()}
-            raw = []
-        elif qualified(step) == "sklearn.SimpleImputer" and not pd.isna(step.statistics_).any():
-            fillers += [step.statistics_[0]] * (step.strategy == "constant")
-        elif not is_identity(step):
-            raw = []
-    return raw, levels
+@dataclass
+class Trace:
+    """What fitted steps tell of the raw columns that reach them unchanged."""
+
+    levels: dict[str, list[Any]] = field(default_factory=dict)  # of those that are encoded
+    nones: set[str] = field(default_factory=set)  # this and the next are as in `Signature`
+    flags: dict[str, type] = field(default_factory=dict)
+
+    def signed(self, signature: Signature) -> Signature:
+        return replace(signature, nones=self.nones, flags=self.flags)
+
+    def start(self, preprocess: Any, inputs: list[str]) -> list[str | None]:
+        """`follow`, from the model's own inputs."""
+        first = next(iter(in_order(preprocess)), None)
+        return self.follow(preprocess, Head(first).names(inputs) or inputs)
+
+    def follow(self, preprocess: Any, raw: Sequence[str | None]) -> list[str | None]:
+        """From the raw column behind each input to the one behind each output; None, or left off, if it is changed."""
+        raw, fillers = list(raw), []
+        for step in in_order(preprocess):
+            if qualified(step) in BRANCHING:
+                outputs = [self.follow(branch, _picked(step, raw, columns)) for branch, columns in branches(step)]
+                raw = _gathered(step, outputs)
+            elif qualified(step) in ENCODERS:
+                for name, categories in zip(raw, step.categories_, strict=False):
+                    if name:
+                        self._encoded(name, categories, fillers)
+                raw = []
+            elif qualified(step) == "sklearn.SimpleImputer":
+                for name in filter(None, raw):
+                    self._imputed(name, step)
+                fillers += [step.statistics_[0]] * (step.strategy == "constant")
+                raw = [name for name, filler in zip(raw, step.statistics_, strict=False) if not _is_nan(filler)]
+            elif not is_identity(step):
+                raw = []
+        return raw
+
+    def _encoded(self, name: str, categories: np.ndarray, fillers: list[Any]) -> None:
+        self.levels[name] = [level for level in categories.tolist() if not pd.isna(level) and level not in fillers]
+        if categories.dtype == object:
+            self.flags.setdefault(name, object)
+        if any(level is None for level in categories) and not any(map(_is_nan, categories)):
+            self.nones.add(name)
+
+    def _imputed(self, name: str, imputer: Any) -> None:
+        self.flags.setdefault(name, object if imputer.statistics_.dtype == object else float)
+        if imputer.missing_values is None:
+            self.nones.add(name)
+
+
+def _is_nan(value: Any) -> bool:
+    return value is not None and bool(pd.isna(value))
 
 
 def _gathered(step: Any, outputs: list[list[str | None]]) -> list[str | None]:

@@ -37,6 +37,10 @@ def _checked_layers(victim: Victim, network: torch.nn.Module) -> tuple[Columns, 
     old, other = (victim.audit[random.integers(len(victim.audit), size=CHECKED_ROWS)] for _ in range(2))
     taken = random.random(old.shape) < 0.5
     rows = np.concatenate([old, victim.space.project(old, np.where(taken, other, old))])
+    for curve in network.columns.curves:
+        if curve.bent:  # it is exact only at its knots, and the bounds allow for that
+            own = rows[:, curve.feature]
+            own[~np.isnan(own)] = curve.knots[np.searchsorted(curve.knots[:-1], own[~np.isnan(own)])]
     columns = network.columns(torch.tensor(rows).to(network.columns.slopes)).cpu().numpy()
     gap = np.abs(logistic(run_layers(layers, columns)) - victim.scores(rows)).max()
     if not gap < 1e-3:

@@ -10,6 +10,7 @@ from riskcheck.attacks import Problem
 from riskcheck.search.networks.kernels.step import proximal_steps
 from riskcheck.search.networks.planes import move_weights, pull_back, rule_planes
 from riskcheck.space import TOLERANCE, Feature
+from riskcheck.space.blocks import Blocks
 
 HOPELESS = 1e9  # ranks from here up mark candidates whose free features cannot reach the boundary
 ROWS_A_PASS = 32_768 if torch.cuda.is_available() else 1024  # on a CPU, a pass then stays in the cache
@@ -51,7 +52,7 @@ class Landscape:
     def __init__(self, problem: Problem, network: torch.nn.Module) -> None:
         self.problem, self.space, self.network = problem, problem.space, network
         self.ordered = np.array([f.changeable and f.kind != "category" for f in self.space.features])
-        self.weights = move_weights(self.space)
+        self.weights, self.blocks = move_weights(self.space), Blocks(self.space.features)
         self.grain = np.array([least_step(feature) for feature in self.space.features]) * self.weights
         self.least, self.most = self.space.limits(problem.rows)
         self.confine(np.full(len(problem), np.inf))
@@ -71,9 +72,7 @@ class Landscape:
         reach = np.minimum(radius[:, None] + TOLERANCE, 1e6) / weights
         low, high = np.maximum(self.least, old - reach), np.minimum(self.most, old + reach)
         with np.errstate(invalid="ignore"):
-            for j in np.flatnonzero(self.ordered):
-                feature = self.space.features[j]
-                low[:, j], high[:, j] = feature.at_least(low[:, j]), feature.at_most(high[:, j])
+            low, high = self.blocks.apply(Feature.at_least, low), self.blocks.apply(Feature.at_most, high)
             moves = self.ordered & (low <= high)
         self.low = np.where(moves, np.minimum(low - old, 0) * weights, 0)
         self.high = np.where(moves, np.maximum(high - old, 0) * weights, 0)

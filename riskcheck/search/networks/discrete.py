@@ -101,12 +101,9 @@ def _jumps(feature: Feature, random: np.random.Generator) -> np.ndarray:
 def _around(land: Landscape, pool: Pool, under: np.ndarray, over: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each ordered feature's greatest legal value up to `under`, and its least from `over` on; else infinite."""
     old, least, most = land.problem.rows[pool.owners], land.least[pool.owners], land.most[pool.owners]
-    below, above = under.copy(), over.copy()
-    for j in np.flatnonzero(land.ordered & (land.grain > 0)):
-        below[:, j], above[:, j] = (
-            land.space.features[j].at_most(under[:, j]),
-            land.space.features[j].at_least(over[:, j]),
-        )
+    stepped = land.ordered & (land.grain > 0)
+    below = np.where(stepped, land.blocks.apply(Feature.at_most, under), under)
+    above = np.where(stepped, land.blocks.apply(Feature.at_least, over), over)
     below, above = np.minimum(below, most), np.maximum(above, least)
     below = np.maximum(np.where(below >= least, below, -np.inf), np.where(old <= under, old, -np.inf))
     above = np.minimum(np.where(above <= most, above, np.inf), np.where(old >= over, old, np.inf))
