@@ -1,5 +1,7 @@
 """Linear models and scorecards, against closed forms and brute force."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +37,24 @@ def test_continuous_features_match_the_distance_to_a_plane(norm, dual):
     }
     problem = problem_for(linear(table, weights, -3), table, features=features, norm=norm)
     assert_exact(problem, (3 - problem.rows @ weights) / np.linalg.norm(weights / importances, dual))
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_a_search_within_the_budget_proves_nothing_beyond_it(norm):
+    table = pd.DataFrame({"a": [0, 5, 9]})
+    problem = problem_for(linear(table, [1], -7.5), table, features={"a": {"scale": 1}}, norm=norm, budget=0.5)
+    bounds = minimal(replace(problem, budget_only=True)).lower_bounds
+    assert ((bounds > 0.5 + 1e-9) & (bounds <= 9)).all()
+
+
+@pytest.mark.parametrize("budget_only", [False, True])
+def test_a_flip_at_exactly_the_budget_is_found_under_the_largest_move(budget_only):
+    table = pd.DataFrame({"a": np.linspace(-0.2, 0.2, 20), "flag": [0] * 19 + [1]})
+    features = unbounded("a") | {"flag": {"importance": 0.3, "scale": 1}}
+    model = linear(table, [1, 5], -5)
+    problem = problem_for(model, table, features=features, constraints=["a <= 9"], norm="inf", budget=0.3)
+    problem = replace(problem, budget_only=budget_only)
+    assert judge(problem, minimal(problem).rows).within(0.3).all()
 
 
 def mixed_table(rows=300):

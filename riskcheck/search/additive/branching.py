@@ -21,6 +21,7 @@ from riskcheck.search.additive.options import (
 )
 from riskcheck.search.additive.relaxation import choose_cut, imitate, price, relax
 from riskcheck.search.compiled import compiled, entry_point
+from riskcheck.space import TOLERANCE
 
 PROVED = 1e-5  # the relative gap at which a search ends
 NARROWING = 0.1  # the share of the allowance after which a row whose side of the budget is known is left
@@ -88,7 +89,7 @@ def _bisect(
 ) -> tuple[float, float, float, float]:
     """Under the largest-move norm, all edits within a radius are as good: ask whether any flips, and vary it."""
     best, bound, fruitless, work, work_to_budget = np.inf, 0.0, 0.0, 0.0, np.nan
-    radius = np.nextafter(ceiling, 0)
+    radius, inside = np.nextafter(ceiling, 0), limits.budget - TOLERANCE / 2
     for turn in range(BISECTIONS):
         options = list_options(terms, rows, row, weights, benefit, radius, np.int64(0))
         share = limits.allowance / 2 if turn < 2 else limits.allowance * NARROWING / 10
@@ -102,7 +103,9 @@ def _bisect(
             work_to_budget = work
         if best == np.inf and turn == 0 and (any_bound > 0 or ceiling <= limits.budget):
             return best, ceiling if any_bound > 0 else 0.0, work, work_to_budget
-        if turn == 0 and best > limits.budget:
+        if fruitless < inside and limits.budget < best <= limits.budget * (1 + 2 * PROVED):
+            radius = inside  # a coarse move may cost exactly the budget
+        elif turn == 0 and best > limits.budget:
             radius = limits.budget * (1 + PROVED)
         elif best == np.inf or fruitless >= best * (1 - PROVED):
             break

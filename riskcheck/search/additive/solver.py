@@ -70,7 +70,8 @@ def _solve(
             work[which] = np.maximum(work[which], found.work / allowance)
             to_budget[which] = np.fmin(to_budget[which], found.work_to_budget / allowance)
     edits = _in_values(problem, rows, positions)
-    bounds[bounds < ceilings] *= 1 - 1e-12  # costs were counted in positions, which rounds differently
+    # Costs were counted in positions, which rounds differently. Nothing is known of edits above the ceiling.
+    bounds = np.where(bounds < ceilings, bounds * (1 - 1e-12), ceilings)
     return Answer(edits, costs, np.maximum(bounds, region.floor), work, to_budget)
 
 
