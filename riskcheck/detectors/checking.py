@@ -16,7 +16,7 @@ from riskcheck.detectors.examples import TooFewRows
 from riskcheck.detectors.fitting import Fitted, learn
 from riskcheck.detectors.planning import Plan
 from riskcheck.detectors.scorers import Scorer
-from riskcheck.detectors.splitting import SHARES
+from riskcheck.detectors.splitting import REPEAT_SHARES, SHARES
 from riskcheck.judge import Edits
 from riskcheck.measures import Measure
 from riskcheck.plugins import Plugin
@@ -75,12 +75,16 @@ def check_detectors(
         else:
             # The user's own detector was fitted on none of these rows, so all of them can test it.
             ours = isinstance(detector, Fitted)
-            parts = ("test",) if ours else tuple(SHARES)
+            parts = ("test", "retest") if ours else (*SHARES, *REPEAT_SHARES)
             measures = error_rates(detector, evidence, parts)
             chosen = np.searchsorted(problem.positions, evidence.split.among(attacked, *parts))
             measures["undetected_flip_rate"] = undetected_flips(detector, problem, chosen, [*edits.values()], flips)
             for ending, measure in measures.items():
+                if ours:
+                    measure = _with_or_without_repeats(measure, ending.endswith((".tpr", ".tnr")), evidence)
                 doubts = measure.doubts + evidence.doubts * ours
+                if flips is not None and ending.endswith((".tpr", ".fnr")):
+                    doubts += flips.doubts
                 detection.measures[f"detector.{name}.{ending}"] = replace(measure, doubts=doubts)
             own = {"rows": {"test": len(evidence.legitimate(parts))}, "notes": ["measured as it is, not recalibrated"]}
             detection.descriptions.setdefault(name, own)
@@ -97,6 +101,15 @@ def _fit(name: str, plugin: Plugin, evidence: Evidence, detection: Detection) ->
     return fitted
 
 
+def _with_or_without_repeats(measure: Measure, high_is_good: bool, evidence: Evidence) -> Measure:
+    """Whichever leaves the detector the worse bound."""
+    distinct = replace(measure.among(evidence.split.parts == "test"), certified=measure.certified)
+    (low, high), (distinct_low, distinct_high) = (
+        m.bounds(evidence.setup.suite.confidence) for m in (measure, distinct)
+    )
+    return measure if (low < distinct_low if high_is_good else high > distinct_high) else distinct
+
+
 def error_rates(detector: Fitted | Deployed, evidence: Evidence, parts: tuple[str, ...]) -> dict[str, Measure]:
     """`ATTACK.tpr`, `.fpr`, `.tnr` and `.fnr` on these parts of the table."""
 
@@ -109,8 +122,9 @@ def error_rates(detector: Fitted | Deployed, evidence: Evidence, parts: tuple[st
     for attack, every in evidence.edits.items():
         edits, caught = (tested := evidence.within(every, parts)).positions, flagged(tested)
         absent = f"`{attack}` flipped none of the rows kept for testing"
-        measures[f"{attack}.tpr"] = Measure(edits, caught, absent=absent)
-        measures[f"{attack}.fnr"] = Measure(edits, 1 - caught, absent=absent)
+        # A weak attack makes large edits, which are the easiest to catch.
+        measures[f"{attack}.tpr"] = Measure(edits, caught, flattered="high", absent=absent)
+        measures[f"{attack}.fnr"] = Measure(edits, 1 - caught, flattered="low", absent=absent)
         alike = np.isin(legitimate.classes, every.classes if len(every) else evidence.classes)
         fpr = Measure(legitimate.positions[alike], alarms[alike])
         tnr = replace(fpr, values=1 - fpr.values)

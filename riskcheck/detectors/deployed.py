@@ -79,9 +79,16 @@ def _in_table(setup: Setup, rows: np.ndarray, positions: np.ndarray, columns: li
 
 def _tried(detector: Deployed, setup: Setup) -> Deployed:
     """A detector that cannot read the table is bad input, best found before the attacks run."""
-    rows = setup.candidate.victim.audit[:TRIAL_ROWS]
+    rows, classes = setup.candidate.victim.audit, setup.candidate.predicted
+    every = np.arange(min(TRIAL_ROWS, len(rows)))
+    some = np.repeat(every[::-8], 2)
     try:
-        detector.slack(rows, setup.candidate.predicted[:TRIAL_ROWS], np.arange(len(rows)))
+        first, again = (detector.slack(rows[at], classes[at], at) for at in (every, some))
     except AuditError as error:
         raise InputError(str(error)) from error
+    if (first[some] != again).any():  # it would flag the attacker for asking about many like edits at once
+        raise InputError(
+            f"expected `{detector.source}` to judge each row alone; it answered differently for the same row in "
+            "another batch. Fix its random seed, and take nothing from the other rows, such as duplicates or quantiles"
+        )
     return detector

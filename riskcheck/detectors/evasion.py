@@ -31,11 +31,14 @@ def undetected_flips(
     # The sample ends where the search's share of work does; the order is random, so it stays a fair sample.
     kept = np.cumsum(caught) <= max(MOST_SEARCHED * problem.effort, 30)
     late, doubts = np.zeros(len(problem), bool), tuple[str, ...]()
-    if (searched := caught & kept).any():
-        part, starts = problem[searched], np.stack([each.rows[searched] for each in known], axis=1)
-        proposal = search_oracle(part, _Lead(detector, part), starts, graded=not problem.victim.model.labels_only)
-        undetected[searched] = _passes(detector, part, judge(part, proposal.rows))
-        late[searched], doubts = False if proposal.late is None else proposal.late, proposal.doubts
+    # Climbing on scores stops at a wall of flagged edits, so what it leaves is searched again on yes or no alone.
+    for graded in (False,) if problem.victim.model.labels_only else (True, False):
+        if (searched := caught & kept & ~undetected).any():
+            part, starts = problem[searched], np.stack([each.rows[searched] for each in known], axis=1)
+            proposal = search_oracle(part, _Lead(detector, part), starts, graded)
+            undetected[searched] = _passes(detector, part, judge(part, proposal.rows))
+            late[searched] |= False if proposal.late is None else proposal.late
+            doubts = proposal.doubts
     proved = None
     if flips is not None:
         at = np.searchsorted(flips.positions, problem.positions)

@@ -77,6 +77,11 @@ class Evidence:
         chosen = independent if len(independent) >= self._needed else positions
         return self.audit.rows[chosen[: max(MOST_ROWS, 3 * self._needed)]]
 
+    def traffic_rows(self, predicted: int) -> np.ndarray:
+        """The calibration rows as production meets them: with their share of repeats, and every row of each group."""
+        positions = self.split.among(self.audit.classes == predicted, "calibrate", "recalibrate")
+        return self.audit.rows[positions[: max(MOST_ROWS, 3 * self._needed)]]
+
     @cached_property
     def doubts(self) -> tuple[str, ...]:
         """Why the thresholds carry no certificate, if they do not."""

@@ -38,7 +38,7 @@ class Fitted:
         for predicted, guard in self.guards.items():
             if (own := classes == predicted).any():
                 slack[own] = (guard.threshold - guard.score(self.columns(rows[own]))) / guard.spread
-        return slack
+        return np.where(np.isnan(slack), np.inf, slack)  # as in production, a row with no score is not flagged
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,19 @@ class Learnt:
     def calibrated(self, evidence: Evidence, rate: float) -> Fitted:
         guards, confidence = {}, evidence.setup.suite.confidence
         for predicted, score in self.scorers.items():
-            rows = evidence.columns(evidence.calibration_rows(predicted))
-            scores = np.asarray(score(rows), float)
-            if scores.shape != (len(rows),) or not np.isfinite(scores).all():
-                raise AuditError(f"expected the detector `{self.name}` to give one finite score for each row")
-            guards[predicted] = Guard(score, threshold(scores, rate, confidence), float(scores.std()) or 1.0)
+            independent, traffic = (
+                self._checked(score, evidence.columns(rows))
+                for rows in (evidence.calibration_rows(predicted), evidence.traffic_rows(predicted))
+            )
+            highest = max(threshold(scores, rate, confidence) for scores in (independent, traffic))
+            guards[predicted] = Guard(score, highest, float(independent.std()) or 1.0)
         return Fitted(evidence.columns, guards, self.settings)
+
+    def _checked(self, score: Score, rows: np.ndarray) -> np.ndarray:
+        scores = np.asarray(score(rows), float)
+        if scores.shape != (len(rows),) or not np.isfinite(scores).all():
+            raise AuditError(f"expected the detector `{self.name}` to give one finite score for each row")
+        return scores
 
 
 def learn(plugin: Plugin, evidence: Evidence) -> tuple[Learnt, list[Trial]]:

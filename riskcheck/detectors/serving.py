@@ -105,5 +105,11 @@ def save_model(folder: Path, fitted: Fitted, classes: list[Any]) -> None:
     with TemporaryDirectory() as temporary:
         (data := Path(temporary, "detector")).mkdir()
         _write(data, fitted, classes)
-        requirements = [f"riskcheck>={version('riskcheck')}", f"mlflow=={mlflow.__version__}"]
-        mlflow.pyfunc.save_model(folder, loader_module=__name__, data_path=str(data), pip_requirements=requirements)
+        mlflow.pyfunc.save_model(
+            folder,
+            loader_module=__name__,
+            data_path=str(data),
+            # riskcheck is not on PyPI, so naming it here would install whatever a stranger puts there.
+            pip_requirements=[f"mlflow=={mlflow.__version__}"],
+            metadata={"riskcheck_version": version("riskcheck")},
+        )

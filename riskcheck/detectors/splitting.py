@@ -8,11 +8,13 @@ import pandas as pd
 from riskcheck.preparation import Setup
 
 SHARES = {"fit": 0.35, "tune": 0.10, "calibrate": 0.30, "test": 0.25}
+# Repeats are no evidence for a detector, but a common row counts against it as often as it occurs.
+REPEAT_SHARES = {"recalibrate": SHARES["calibrate"], "retest": SHARES["test"], "spare": SHARES["fit"] + SHARES["tune"]}
 
 
 @dataclass(frozen=True)
 class Split:
-    parts: np.ndarray  # for each audit row, a key of `SHARES`, or "" for a repeat of another row
+    parts: np.ndarray  # for each audit row, a key of `SHARES`, or of `REPEAT_SHARES` if it repeats another row
     groups: np.ndarray  # a number for each row's group
     order: np.ndarray  # the positions, shuffled
 
@@ -46,6 +48,7 @@ def split_rows(setup: Setup, seen: np.ndarray) -> Split:
     place = (by_class.cumcount() + 0.5) / by_class.transform("size")
     dealt = pd.Series(np.array(list(SHARES))[np.searchsorted(np.cumsum(list(SHARES.values())), place)], units.index)
     dealt[(dealt == "calibrate") & ~units["wanted"]] = "fit"  # no edit can land in their class
-    parts = np.full(count, "", "U9")
+    order = random.permutation(count)
+    parts = random.choice(list(REPEAT_SHARES), count, p=list(REPEAT_SHARES.values()))
     parts[distinct] = dealt.loc[groups[distinct]]
-    return Split(parts, groups, random.permutation(count))
+    return Split(parts, groups, order)

@@ -11,6 +11,8 @@ import riskcheck
 from benchmarks.false_alarms import made_up, most_excesses, true_rates
 from riskcheck.detectors import check_detectors, plan_detectors
 from riskcheck.detectors.evidence import Evidence
+from riskcheck.detectors.fitting import Fitted, Guard, Learnt
+from riskcheck.detectors.splitting import SHARES
 from riskcheck.errors import InputError
 from riskcheck.judge import judge
 from riskcheck.plugins import plugin_names
@@ -73,7 +75,7 @@ def test_no_row_repeat_group_or_edit_straddles_a_split():
     frame = pd.concat([frame, frame[:200]], ignore_index=True).assign(customer=np.arange(800) // 3)
     setup = set_up(["llm"], frame, data={"group": "customer"})
     evidence = Evidence(setup, setup.suite.detectors, {"minimal": moved(setup, 0.001)})
-    used = frame.assign(part=evidence.split.parts).query("part != ''")
+    used = frame.assign(part=evidence.split.parts)[np.isin(evidence.split.parts, list(SHARES))]
     assert len(used) == 600
     assert not used.duplicated(["x", "y"]).any()
     assert used.groupby("customer")["part"].nunique().max() == 1
@@ -95,6 +97,48 @@ def test_too_few_rows_say_how_many_would_do():
 def test_repeated_rows_are_no_evidence():
     measures = detect(set_up(["knn"], pd.concat([table(100)] * 20))).measures
     assert "more distinct audit rows" in measures["detector.knn.minimal.tpr"].absent
+
+
+def with_a_common_row(x, y):
+    """A third of the rows are one and the same."""
+    return pd.concat([table(), pd.DataFrame({"x": [x] * 600, "y": y, "home": "own"})], ignore_index=True)
+
+
+def test_a_common_row_counts_as_often_as_it_occurs_for_the_users_detector():
+    frame = with_a_common_row(1.0, 9.0)
+    fpr = detect(set_up([factory("frame['y'] > 8")], frame)).measures["detector.guard.minimal.fpr"]
+    assert fpr.value == 600 / (frame["x"] > 0).sum()
+
+
+def test_a_certified_threshold_does_not_flag_a_common_row():
+    setup = set_up(["knn"], with_a_common_row(0.001, 0.0))
+    fitted, rows = detect(setup).fitted["knn"], setup.candidate.victim.audit
+    approved = rows[rows[:, 0] > 0]
+    assert np.mean(fitted.slack(approved, np.ones(len(approved)), None) < 0) <= 0.05
+
+
+def test_a_certified_threshold_does_not_flag_a_large_group():
+    frame = table(3000).assign(customer=np.arange(3000) % 300)
+    frame = pd.concat([table(3000, 1).assign(customer=np.arange(300, 3300)), frame.assign(y=frame["y"] + 4)])
+    setup = set_up(["knn"], frame, rate=0.2, data={"group": "customer"})
+    evidence = Evidence(setup, setup.suite.detectors, {"minimal": moved(setup, 0.001)})
+    fitted = Learnt("high y", {1: lambda rows: rows[:, 1]}, {}).calibrated(evidence, 0.2)
+    approved = evidence.audit[evidence.audit.classes == 1]
+    assert np.mean(fitted.slack(approved.rows, approved.classes, None) < 0) <= 0.2
+
+
+def test_a_common_row_that_flips_unseen_counts_as_often_as_it_occurs():
+    frame = with_a_common_row(-0.001, 0.0)
+    setup = set_up(["range_check"], frame, budget=0.02)
+    measures = detect(setup, minimal=moved(setup, 0.015)).measures
+    assert measures["detector.range_check.undetected_flip_rate"].value == pytest.approx(0.5, abs=0.08)
+
+
+def test_a_row_with_no_score_is_not_caught():
+    setup = set_up(["knn"])
+    evidence = Evidence(setup, setup.suite.detectors, {"minimal": moved(setup, 0.001)})
+    fitted = Fitted(evidence.columns, {1: Guard(lambda rows: np.full(len(rows), np.nan), 0.0)}, {})
+    assert (fitted.slack(evidence.audit.rows, np.ones(len(evidence.audit)), None) >= 0).all()
 
 
 def test_too_few_groups_give_figures_but_no_certificate():
@@ -135,6 +179,21 @@ def test_the_attacker_steps_over_a_known_band(goal):
     assert measures["detector.guard.minimal.fpr"].value == np.mean(np.abs(x[(x > 0) | (goal == "any")]) < 0.2)
     assert measures["detector.guard.minimal.fpr"].certified == (-np.inf, np.inf)
     assert (undetected.values == (np.abs(x[undetected.positions]) + 0.2 <= 0.5)).all()
+
+
+def test_the_attacker_crosses_a_wide_band_in_many_features():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 14)).round(2)).add_prefix("x")
+    weights = np.linspace(1, 0.2, 14)
+    guard = factory(f"(frame @ {weights.tolist()}).abs() < 1.5")
+    given = keys([guard], features={"*": {"min": -9, "max": 9, "scale": 1}}, budget=1.5, effort=1)
+    setup = prepare(given, model=lambda rows: model(rows.assign(x=rows @ weights)), audit=frame, reference=frame)
+    problem = setup.candidate.problem
+    nearest = problem.rows + np.outer(0.1 - problem.rows @ weights, weights) / (weights @ weights)
+    measures = detect(setup, minimal=judge(problem, nearest.round(2))).measures
+    undetected = measures["detector.guard.undetected_flip_rate"]
+    distances = (1.5 - frame.to_numpy()[undetected.positions] @ weights) / np.linalg.norm(weights)
+    assert undetected.values[distances < 1.47].all()
+    assert not undetected.values[distances > 1.5].any()
 
 
 def test_the_attacker_evades_a_fitted_detector_that_catches_every_known_edit():
@@ -189,7 +248,13 @@ def test_bad_names_are_refused_before_any_attack(use, more, message):
 
 @pytest.mark.parametrize(
     ("body", "message"),
-    [("frame['x']", "compare them with your threshold"), ("True", "for each of"), ("frame['z']", "raised KeyError")],
+    [
+        ("frame['x']", "compare them with your threshold"),
+        ("True", "for each of"),
+        ("frame['z']", "raised KeyError"),
+        ("frame.duplicated('y')", "judge each row alone"),
+        ("frame['x'] >= frame['x'].max()", "judge each row alone"),
+    ],
 )
 def test_a_detector_that_gives_no_flags_is_refused(body, message):
     with pytest.raises(InputError, match=message):
@@ -222,3 +287,27 @@ def test_an_audit_gates_and_tracks_its_detectors():
     assert [gate.verdict for gate in result.gates] == ["pass", "fail"]
     assert len(result.trials["detector.knn"]) == 3
     assert Path("out/detectors/knn/MLmodel").is_file()
+
+
+def test_a_catch_rate_against_a_feeble_search_does_not_pass():
+    given = keys([factory("frame['x'] > -9")], gates=["detector.guard.minimal.tpr >= 0.5"], effort=0.01)
+    frame = table(100)
+    (gate,) = riskcheck.audit(given, model=model, audit=frame, reference=frame).gates
+    assert (gate.value, gate.verdict) == (1, "inconclusive")
+
+
+def test_every_detector_of_an_audit_loads_from_its_run():
+    import mlflow.pyfunc
+
+    frame = table(700).assign(term=np.tile([36, 60], 350), member=np.arange(700) % 3 == 0)
+    frame["home"] = frame["home"].mask(np.arange(700) % 11 == 0)
+    given = keys("all", budget=0.02, features=FEATURES | {"term": {"type": "category"}})
+    result = riskcheck.audit(given, model=model, audit=frame, reference=frame, out="out")
+    rows = frame.assign(_predicted=(frame["x"] > 0).astype(int))
+    for name in plugin_names("detectors"):
+        answers = mlflow.pyfunc.load_model(f"runs:/{result.run_id}/detectors/{name}").predict(rows)
+        assert (answers["score"].notna() == (frame["x"] > 0)).all()
+        assert answers["flagged"].mean() <= 0.05
+        assert 0 <= result.metrics[f"detector.{name}.undetected_flip_rate"] <= 0.05
+        for file in ("requirements.txt", "conda.yaml"):
+            assert "riskcheck" not in Path("out/detectors", name, file).read_text()
