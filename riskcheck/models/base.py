@@ -6,14 +6,18 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
+import pandas as pd
 
 from riskcheck.errors import without_credentials
 from riskcheck.models.decision import Decision
+from riskcheck.models.signature import Signature
 from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.space import Space
 
 if TYPE_CHECKING:
     import torch
+
+FLOAT32_MARGIN = 1e-5
 
 
 class Opaque(Exception):
@@ -45,12 +49,20 @@ class Model(ABC):
     decision: Decision = field(default_factory=Decision)  # its own cut-off
     labels_only: bool = False  # then `scores` are 0 or 1
     margin: float = 1e-6  # the lead, in log-odds, at which a flip holds at any batch size; 0 if it never varies
+    signature: Signature = field(default_factory=Signature)
     origin: Origin = field(default_factory=Origin)
     rebuild: Callable[[], "Model"] | None = None  # makes it anew in another process, if it cannot be pickled
 
     @abstractmethod
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
         """Each class's probability, from the library's own prediction call on raw values."""
+
+    def frame(self, rows: np.ndarray, space: Space) -> pd.DataFrame:
+        """The raw inputs in the types that the model takes. They are a copy, since it may edit its argument."""
+        frame = self.signature.cast(space.decode(rows.copy(), self.inputs), space)
+        if 0 < self.margin < FLOAT32_MARGIN and (frame.dtypes == np.float32).any():
+            self.margin = FLOAT32_MARGIN
+        return frame
 
     def decide(self, rows: np.ndarray, space: Space, scores: np.ndarray) -> np.ndarray:
         """The index of the class that the model itself predicts."""

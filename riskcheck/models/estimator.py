@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from riskcheck.errors import InputError
-from riskcheck.models.base import Model, Opaque, brief
+from riskcheck.models.base import FLOAT32_MARGIN, Model, Opaque, brief
 from riskcheck.models.decision import as_logits
 from riskcheck.models.libraries.head import Head, classes_of, logistic, logistic_link, qualified
 from riskcheck.models.libraries.lightgbm import LightGBM
@@ -39,7 +39,6 @@ class Estimator(Model):
     native: Any  # the user's object, or its head if it is a bare booster
     parts: Parts
     head: Head
-    signature: Signature
     raw: list[str | None]  # the raw column behind each of the head's
     named: bool  # it was fitted on a frame
     raw_cut: float | None  # if there is one, the scores are the logistic of `decision_function` less this
@@ -92,7 +91,7 @@ class Estimator(Model):
             link = logistic_link(len(structure.base), error)
             structure = replace(structure, base=structure.base - self.raw_cut, link=link)
         structure = replace(structure, link=self.parts.calibrated(structure.link, self.head.dtype))
-        parity.check(structure, lambda rows: self.scores(rows, space), space, known)
+        parity.check(structure, lambda rows: self.scores(rows, space), space, known, self.margin >= FLOAT32_MARGIN)
         return structure
 
     def _call(self, method: str, rows: np.ndarray, space: Space) -> Any:
@@ -101,7 +100,7 @@ class Estimator(Model):
 
     def _given(self, rows: np.ndarray, space: Space) -> Any:
         """The rows as the first step was fitted on them."""
-        frame = self.signature.cast(space.decode(rows.copy(), self.inputs))
+        frame = self.frame(rows, space)
         categories = self.head.categories(self.raw, space)
         for name, levels in categories.items():
             codes = np.nan_to_num(positions(frame[name], levels), nan=-1).astype(int)
@@ -127,7 +126,6 @@ def from_estimator(native: Any, parts: Parts, spec: ModelSpec, columns: list[str
     if spec.threshold and not hasattr(native, "predict_proba"):
         raise InputError(f"{head.kind} gives no probabilities, so `threshold` cannot apply. Calibrate it first")
     raw_scores = not hasattr(native, "predict_proba") or (parts.cuts_raw_scores and not spec.threshold)
-    single = any(dtype == np.float32 for dtype in signature.types.values())
     kind = head.kind + ", in a pipeline" * bool(parts.steps) + ", calibrated" * bool(parts.calibrations)
     return Estimator(
         kind=kind + f", with raw scores counted from {parts.raw_cut:.6g}" * bool(raw_scores and parts.raw_cut),
@@ -135,11 +133,11 @@ def from_estimator(native: Any, parts: Parts, spec: ModelSpec, columns: list[str
         classes=classes,
         levels=trace.levels | head.categories(raw, None),
         decision=parts.decision(),
-        margin=max(head.margin, 1e-5) if head.margin and single else head.margin,
+        margin=head.margin,
         native=native,
         parts=parts,
         head=head,
-        signature=trace.signed(signature),
+        signature=replace(trace.signed(signature), widens=type(head) is not Head and not parts.steps),
         raw=raw,
         named=first.names(columns) is not None or first.width is None,
         raw_cut=parts.raw_cut if raw_scores else None,

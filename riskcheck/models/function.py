@@ -10,7 +10,6 @@ import pandas as pd
 from riskcheck.errors import InputError, listed
 from riskcheck.models.base import Model, Opaque
 from riskcheck.models.outputs import as_scores, infer_output, require_like_logits
-from riskcheck.models.signature import Signature
 from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.names import positions
 from riskcheck.space import Space
@@ -23,7 +22,6 @@ class Function(Model):
     labels: list[Any] | None  # the classes that it may name
     cut_off: bool  # the suite sets one
     preprocess: Any
-    signature: Signature
 
     def __post_init__(self) -> None:
         self.labels_only = self.output == "labels"
@@ -49,7 +47,7 @@ class Function(Model):
 
     def raw(self, rows: np.ndarray, space: Space) -> Any:
         """The rows as `preprocess`, or else the function, takes them."""
-        frame = self.signature.cast(space.decode(rows.copy(), self.inputs))  # a copy, since it may edit its argument
+        frame = self.frame(rows, space)
         if self.preprocess is not None:
             from riskcheck.models.reading.steps import given_to
 

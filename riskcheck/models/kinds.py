@@ -5,7 +5,7 @@ from typing import Any
 
 from riskcheck.errors import InputError
 from riskcheck.models import onnx
-from riskcheck.models.base import Model
+from riskcheck.models.base import FLOAT32_MARGIN, Model
 from riskcheck.models.function import Function
 from riskcheck.models.libraries.head import classes_of, qualified
 from riskcheck.models.signature import Signature, choose_inputs
@@ -78,7 +78,7 @@ def _callable(
         scoring, labelling = onnx.graphs(thing, spec.output)
         if preprocess is None:
             shared["signature"] = Signature()  # the graph states its own types
-        return onnx.Onnx(kind="ONNX graph", function=scoring, labelling=labelling, margin=1e-5, **shared)
+        return onnx.Onnx(kind="ONNX graph", function=scoring, labelling=labelling, margin=FLOAT32_MARGIN, **shared)
     return Function(kind="function", function=thing, **shared)
 
 

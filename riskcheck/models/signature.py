@@ -8,6 +8,7 @@ import pandas as pd
 from pandas.api.types import is_string_dtype
 
 from riskcheck.errors import InputError, listed
+from riskcheck.space import Space
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,11 @@ class Signature:
     types: Mapping[str | None, np.dtype] = field(default_factory=dict)  # by column; under None, of every column
     nones: Set[str] = frozenset()  # the columns whose gaps it knows as None, which scikit-learn tells from NaN
     flags: Mapping[str, type] = field(default_factory=dict)  # the type to give a column in place of Boolean
+    widens: bool = False  # it does no arithmetic of its own before its cuts, so takes a float32 column as float64
 
-    def cast(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def cast(self, frame: pd.DataFrame, space: Space) -> pd.DataFrame:
         """The frame as the model was fitted on it."""
-        frame = self._typed(frame)
+        frame = self._typed(frame if self.widens or self.types else _narrowed(frame, space))
         changed = {name: frame[name].astype(kind) for name, kind in self.flags.items() if frame[name].dtype == bool}
         changed |= {name: frame[name].astype(object).where(frame[name].notna(), None) for name in self.nones}
         return frame.assign(**changed) if changed else frame
@@ -40,6 +42,16 @@ class Signature:
                 narrow = values.astype(dtype)
             changed[name] = narrow if dtype.kind == "f" or (narrow == values).all() else values
         return frame.assign(**changed) if changed else frame
+
+
+def _narrowed(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
+    """Float32 where the table is. A tree may cut on a scaled value itself, so its last bit can decide a row."""
+    own = {column: f.dtype for f in space.features if isinstance(f.dtype, np.dtype) for column in f.columns}
+    if np.dtype(np.float32) not in own.values():
+        return frame
+    # A small integer that no longer fits its type must not widen the columns beside it.
+    floats = (name for name, dtype in frame.dtypes.items() if dtype == np.float64)
+    return frame.astype({name: np.float32 for name in floats if np.can_cast(own.get(name, float), np.float32)})
 
 
 def _text(value: object) -> str:

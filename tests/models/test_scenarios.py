@@ -224,6 +224,29 @@ def test_gaps_and_flags_reach_the_model_as_it_was_fitted_on_them(column, step):
     assert_exact(problem)
 
 
+@pytest.mark.parametrize(
+    ("count", "last"), [*((count, boost(n_estimators=30)) for count in ("float32", "int8", "int64")), ("int8", logit())]
+)
+def test_a_float32_table_is_scaled_in_float32(count, last):
+    table = TABLE[NUMBERS].astype({"count": count, "amount": "float32"})
+    table["amount"] = (table["amount"] * 1.2).round(1)
+    model = make_pipeline(StandardScaler(), last).fit(table, LABELS)
+    problem = pose(model, table, features={"amount": {"type": "number", "step": 0.1}})
+    asked = pose(lambda frame: model.predict_proba(frame), table)
+    for victim in (problem.victim, asked.victim):
+        np.testing.assert_allclose(victim.scores(victim.reference), model.predict_proba(table), atol=1e-6)
+    assert_exact(problem)
+
+
+def test_lightgbm_tells_stated_integers_from_pandas_categories():
+    table = TABLE[["amount", "branch"]].assign(grade=pd.Categorical(10 + TABLE["count"] // 3 * 10, ordered=True))
+    model = light().fit(table, LABELS, categorical_feature=["branch"])
+    victim = pose(model, table).victim
+    np.testing.assert_allclose(victim.scores(victim.reference), model.predict_proba(table))
+    with pytest.raises(InputError, match="does not fit the table"):  # nothing says whose levels the model keeps
+        pose(model, table.astype({"grade": int}))
+
+
 def failing(frame):
     raise ConnectionError("no answer from https://ann:hunter2@scores.example/v1?token=hunter2")
 

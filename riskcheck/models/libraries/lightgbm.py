@@ -53,6 +53,8 @@ class LightGBM(Head):
     def categories(self, raw: Sequence[str | None], space: Space | None) -> dict[str, list[Any]]:
         """LightGBM keeps the levels of its pandas categories, in column order, but not whose they are."""
         owners = [name for index, name in enumerate(raw) if index in self.stated]
+        if len(owners) == len(self.levels) and not self._codes_fit():
+            owners = []
         if space and len(owners) != len(self.levels):  # an ordered category is read as a number, so is not stated
             known = [level for levels in self.levels for level in levels]
             worded = {
@@ -76,6 +78,12 @@ class LightGBM(Head):
 
     def structure(self, wiring: Wiring) -> Ensemble:
         return self._trees().restated(wiring.through(lambda rows: self._numbers(wiring.feed(rows))))
+
+    def _codes_fit(self) -> bool:
+        """Whether the stated columns hold codes of the levels. A column of plain integers may be stated too."""
+        seen = self.header["feature_infos"].split()
+        codes = (map(int, re.findall(r"-?\d+", seen[index])) for index in sorted(self.stated))
+        return all(max(own, default=0) < len(levels) for own, levels in zip(codes, self.levels, strict=False))
 
     def _numbers(self, given: Any) -> np.ndarray:
         levels = iter(self.levels)

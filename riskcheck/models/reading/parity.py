@@ -15,9 +15,16 @@ ROUNDING = {"monotone": 1e-12, "softmax": 1e-6, "shares": 1e-12, "ranks": 1e-6} 
 
 
 def check(
-    structure: Ensemble | Additive, scores: Callable[[np.ndarray], np.ndarray], space: Space, known: np.ndarray
+    structure: Ensemble | Additive,
+    scores: Callable[[np.ndarray], np.ndarray],
+    space: Space,
+    known: np.ndarray,
+    single: bool,
 ) -> None:
-    """Raises `Opaque` unless the model's own `scores` agree, on known rows and on both sides of the cuts."""
+    """Raises `Opaque` unless the model's own `scores` agree, on known rows and on both sides of the cuts.
+
+    `single`: the scores may be rounded to float32 where the structure's link is not.
+    """
     random = np.random.default_rng(0)
     if isinstance(structure, Ensemble):
         edges, size = structure.edges, min(ROWS, max(MOST_VISITS // (2 * len(structure.roots)), 200))
@@ -35,7 +42,7 @@ def check(
     signs = 2 * np.eye(sums.shape[1]) - 1
     extremes = np.stack([link.probabilities(sums + link.error * sign) for sign in (*signs, *-signs)])
     gaps = np.maximum(extremes.min(axis=0) - native, native - extremes.max(axis=0))
-    if not (gaps <= ROUNDING[link.kind]).all():
+    if not (gaps <= ROUNDING[link.kind] + single * 2.0**-22).all():
         raise Opaque(f"what was read from it differs from its own predictions, by up to {gaps.max():.2g}")
 
 

@@ -41,7 +41,8 @@ class Trace:
 
     def follow(self, preprocess: Any, raw: Sequence[str | None]) -> list[str | None]:
         """From the raw column behind each input to the one behind each output; None, or left off, if it is changed."""
-        raw, fillers = list(raw), []
+        raw = list(raw)
+        fillers: list[Any] = []
         for step in in_order(preprocess):
             if qualified(step) in BRANCHING:
                 outputs = [self.follow(branch, _picked(step, raw, columns)) for branch, columns in branches(step)]
