@@ -8,6 +8,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from riskcheck.attacks.minimal import minimal
+from riskcheck.judge import judge
 from tests.rules.checks import assert_exact, linear
 from tests.support import problem_for
 
@@ -91,3 +92,17 @@ def test_a_sum_of_continuous_features_matches_the_distance_within_its_plane():
     problem = problem_for(linear(table, [1, 0, 0], -25), table, features=features, constraints=["a + b == total"])
     assert_exact(problem, (25 - table["a"].to_numpy()) * 1.5**0.5)
     assert np.array_equal(minimal(problem).rows, minimal(replace(problem, workers=2)).rows)
+
+
+def test_rows_whose_bounds_do_not_close_still_get_their_flips():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"amount": random.lognormal(13, 0.6, 40), "rate": random.uniform(0.002, 0.02, 40)})
+    payment = "amount * rate / (1 - (1 + rate) ** -36)"
+    table = table.assign(income=random.lognormal(14, 0.5, 40), payment=(1.2 * table.eval(payment)).round(2))
+    table["burden"] = table.eval(burden := "payment * 12 / income")
+    features = {"payment": {"derived": payment, "step": 0.01}, "burden": {"derived": burden, "step": 0}}
+    problem = problem_for(linear(table, [0, 0, 0, -1e-5, -10], 1.6), table, features=features, budget=0.11)[:12]
+    thorough, brief = minimal(problem), judge(problem, minimal(replace(problem, effort=0.05)).rows)
+    assert (judge(problem, thorough.rows).within(0.11) == (thorough.lower_bounds <= 0.11)).all()
+    assert (brief.within(0.11) == (thorough.lower_bounds <= 0.11)).all()
+    assert brief.found.all()
