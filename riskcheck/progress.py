@@ -30,9 +30,9 @@ class Progress:
         def advance(count: int) -> None:
             nonlocal done, last
             done += count
-            if self.shown and time.perf_counter() - last > 10:
+            if self.shown and total and time.perf_counter() - last > 10:
                 last = time.perf_counter()
-                print(f"{name}: {done:,}" + (f" of {total:,}" if total else ""), file=sys.stderr, flush=True)
+                print(f"{name}: {done:,} of {total:,}", file=sys.stderr, flush=True)
 
         yield advance
         if self.shown:

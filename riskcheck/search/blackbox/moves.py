@@ -59,7 +59,8 @@ class Moves:
 
     def scaled(self, edits: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """Each change times its factor, not yet snapped. A jump is kept unless its factor is 0."""
-        between = self.old + factors * (edits - self.old)
+        with np.errstate(invalid="ignore"):  # an undefined derived value is infinite, until it is derived again
+            between = self.old + factors * (edits - self.old)
         return np.where(factors == 0, self.old, np.where(self.jumps(edits) | (factors == 1), edits, between))
 
     def fresh(self, sizes: np.ndarray, radius: np.ndarray) -> np.ndarray:
