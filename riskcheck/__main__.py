@@ -1,5 +1,5 @@
 import sys
 
-from riskcheck.cli import main
+from riskcheck.cli import program
 
-sys.exit(main())
+sys.exit(program())

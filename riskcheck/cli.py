@@ -1,6 +1,7 @@
 """The command line. Each command is a module of `riskcheck.commands`, imported only when it runs."""
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,14 @@ from pathlib import Path
 from riskcheck.commands import exit_status
 
 _STATUSES = "Exit status: 0 every gate passed; 1 a gate failed or was inconclusive; 2 bad input; 3 could not complete."
+
+
+def program() -> int:
+    """`main` in a process of its own, where collecting garbage among the libraries' objects would cost seconds."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
