@@ -12,7 +12,6 @@ from riskcheck.judge import Edits, judge
 from riskcheck.plugins import Plugin
 from riskcheck.progress import Progress
 from riskcheck.space import TOLERANCE
-from riskcheck.space.space import changed
 from riskcheck.tuning import Trial, tune
 
 LEAST_EFFORT = 0.25  # below this, finding nothing says nothing
@@ -118,8 +117,7 @@ def _merged(problem: Problem, runs: dict[str, AttackRun]) -> Findings:
         doubts.append("a confirmed flip lay below a lower bound, so every proof was discarded")
         bounds = np.full(len(problem), np.nan)
     # A flip that only a weaker attack found, or that the judge threw out, shows a search that misses some.
-    claimed = changed(problem.rows, proposal.rows).any(axis=1) & ~own.found
-    claimed &= problem.space.perceptibility(problem.rows, proposal.rows) <= budget
+    claimed = (problem.costs(proposal.rows) <= budget) & ~own.found
     late = (best.within(budget) & ~own.within(budget)) | (claimed & ~(bounds > budget))
     if proposal.late is not None:
         late |= proposal.late & ~(bounds > budget)

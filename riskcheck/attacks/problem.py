@@ -11,6 +11,7 @@ import numpy as np
 
 from riskcheck.models import Victim
 from riskcheck.space import Space
+from riskcheck.space.space import changed
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,10 @@ class Problem:
     def random(self) -> np.random.Generator:
         """A generator that depends on the seed and the rows alone, not on who runs them or when."""
         return np.random.default_rng([self.seed, *self.positions[:1].tolist(), len(self)])
+
+    def costs(self, edits: np.ndarray) -> np.ndarray:
+        """Each proposed edit's perceptibility; inf where it is the row itself, which stands for none."""
+        return np.where(changed(self.rows, edits).any(axis=1), self.space.perceptibility(self.rows, edits), np.inf)
 
     def parts(self, size: int) -> list["Problem"]:
         return [self[start : start + size] for start in range(0, len(self), size)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from riskcheck.models.outputs import as_scores, infer_output, require_like_logit
 from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.names import positions
 from riskcheck.space import Space
+
+_ONE_CALL_AT_A_TIME = RLock()  # a user's function need not be safe to call from several threads
 
 
 @dataclass(eq=False, kw_only=True)
@@ -27,7 +30,11 @@ class Function(Model):
         self.labels_only = self.output == "labels"
 
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
-        returned = self.function(self.given(rows, space))
+        given = self.given(rows, space)
+        with _ONE_CALL_AT_A_TIME:
+            return self._read(self.function(given))
+
+    def _read(self, returned: Any) -> np.ndarray:
         if self.output is None:
             self.settle(returned)
             self.labels_only |= bool(np.isin(returned, (0, 1)).all())

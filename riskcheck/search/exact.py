@@ -12,7 +12,6 @@ from riskcheck.search.region import Region
 from riskcheck.search.rules import search_under_rules
 from riskcheck.search.trees import ROWS_A_CALL, tree_solver
 from riskcheck.space import TOLERANCE
-from riskcheck.space.space import changed
 
 ROWS_A_BATCH = 256  # where NumPy does much of the work, and needs many rows to pay for a call
 CELLS_A_BATCH = 16_384  # under rules, each row is repeated for each of its boxes
@@ -41,18 +40,14 @@ def search_exactly(problem: Problem, structure: Ensemble | Additive) -> Proposal
 def _with_queries(problem: Problem, proposal: Proposal) -> Proposal:
     """Where the bounds did not close, a cheap flip may have been missed: the black-box search gets those rows."""
     assert proposal.lower_bounds is not None and proposal.late is not None
-    budget, bounds, costs = problem.budget + TOLERANCE, proposal.lower_bounds, _costs(problem, proposal.rows)
+    budget, bounds, costs = problem.budget + TOLERANCE, proposal.lower_bounds, problem.costs(proposal.rows)
     undecided = (bounds <= budget) & (costs > budget)
     unexplained = np.isinf(costs) & np.isfinite(bounds) & (not problem.budget_only)
     if not len(which := np.flatnonzero(undecided | unexplained)):
         return proposal
     part, rows, late = problem[which], proposal.rows.copy(), proposal.late.copy()
     found = search_oracle(part, model_lead(part), rows[which, None], graded=not problem.victim.model.labels_only)
-    better = _costs(part, found.rows) < costs[which]
+    better = part.costs(found.rows) < costs[which]
     rows[which[better]] = found.rows[better]
     late[which] |= False if found.late is None else found.late
     return replace(proposal, rows=rows, late=late)
-
-
-def _costs(problem: Problem, edits: np.ndarray) -> np.ndarray:
-    return np.where(changed(problem.rows, edits).any(axis=1), problem.space.perceptibility(problem.rows, edits), np.inf)

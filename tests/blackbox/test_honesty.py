@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -63,3 +64,17 @@ def test_a_weak_model_never_passes_for_want_of_effort(effort, verdict):
     result = riskcheck.audit(stated, model=as_function(lambda x: x.sum(axis=1) - 1.3), audit=table, reference=table)
     assert result.verdict == verdict
     assert result.metrics["proved_safe_rate"] == 0
+
+
+def test_a_function_is_never_called_from_two_threads_at_once():
+    under_way, most = [], []
+
+    def slow(logits):
+        under_way.append(None)
+        time.sleep(0.002)
+        most.append(len(under_way))
+        under_way.pop()
+        return logits
+
+    minimal(replace(linear(rows=1500, wrap=slow, effort=0.02)[0], workers=4))
+    assert max(most) == 1

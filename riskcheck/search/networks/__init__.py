@@ -32,7 +32,7 @@ def with_bounds(problem: Problem, network: torch.nn.Module, found: Proposal) -> 
         columns, layers = read_layers(problem.victim, network)
     except Opaque as reason:
         return replace(found, method=f"{found.method}. No proof is claimed, because {reason}")
-    costs = _costs(problem, found.rows)
+    costs = problem.costs(found.rows)
 
     def prove(part: Problem) -> Proposal:
         bounded, rows = lower_bounds(part, columns, layers, costs[part.positions]), found.rows[part.positions]
@@ -44,13 +44,13 @@ def with_bounds(problem: Problem, network: torch.nn.Module, found: Proposal) -> 
 
     proved = replace(problem, positions=np.arange(len(problem))).map(prove, ROWS_A_PROOF)
     budget = problem.budget + TOLERANCE
-    late = (costs > budget) & (_costs(problem, proved.rows) <= budget) | (False if found.late is None else found.late)
+    late = (costs > budget) & (problem.costs(proved.rows) <= budget) | (False if found.late is None else found.late)
     return replace(proved, late=late, method=f"{found.method}, with bounds by branching on the ReLU units")
 
 
 def _repaired(problem: Problem, network: torch.nn.Module, found: Proposal) -> Proposal:
     """Searches without gradients too, for the rows that they may have failed."""
-    costs, budget = _costs(problem, found.rows), problem.budget + TOLERANCE
+    costs, budget = problem.costs(found.rows), problem.budget + TOLERANCE
     safe = np.zeros(len(problem), bool) if found.lower_bounds is None else found.lower_bounds > budget
     trusted = []
     with suppress(Opaque):
@@ -64,7 +64,7 @@ def _repaired(problem: Problem, network: torch.nn.Module, found: Proposal) -> Pr
     from riskcheck.search.blackbox import search_blackbox
 
     second = search_blackbox(problem[again])
-    gained = _costs(problem[again], second.rows)
+    gained = problem[again].costs(second.rows)
     better = gained < costs[again]
     rows, late = found.rows.copy(), np.array(found.late)
     rows[np.flatnonzero(again)[better]] = second.rows[better]
@@ -73,9 +73,3 @@ def _repaired(problem: Problem, network: torch.nn.Module, found: Proposal) -> Pr
     why = f"its gradients mislead for {listed(misleading)}" if misleading else "gradients led nowhere for some rows"
     method = f"{found.method}. A search without gradients followed, because {why}"
     return replace(found, rows=rows, late=late, method=method, doubts=second.doubts)
-
-
-def _costs(problem: Problem, edits: np.ndarray) -> np.ndarray:
-    """Infinite where the edit is the row itself."""
-    costs = problem.space.perceptibility(problem.rows, edits)
-    return np.where(costs > 0, costs, np.inf)
