@@ -94,7 +94,7 @@ def examine(plan: Plan, execute: Executor, stages: Progress, started: datetime) 
     with stages.stage("metrics"):
         measures = search_measures(findings, baseline) | table_measures(setup, plan.validity)
     if plan.detectors:
-        with stages.stage("detectors") as advance:
+        with stages.stage("detectors", len(plan.detectors.detectors)) as advance:
             edits = {name: run.edits for name, run in findings.runs.items()}
             detection = check_detectors(plan.detectors, setup, edits, lambda _: advance(1), measures["flip_rate"])
         measures |= detection.measures
