@@ -31,10 +31,10 @@ def clear(folder: Path, inputs: Iterable[object] = ()) -> None:
     if not (existing := next(path for path in (folder, *folder.absolute().parents) if path.exists())).is_dir():
         raise InputError(f"{existing}: expected a folder for the results; found a file")
     read = {Path(path).resolve() for path in inputs if isinstance(path, str | os.PathLike)}
+    ours = _holds_result(folder)
     for file in (folder / name for name in FILES):
-        if file.exists() and (file.resolve() in read or not _is_ours(file)):
+        if file.exists() and (file.resolve() in read or not ours):
             raise InputError(f"{file}: the results would overwrite this file. Choose another folder for them")
-    ours = _is_ours(folder / "result.json")
     for name in reversed(FILES[1:]):
         (folder / name).unlink(missing_ok=True)
     detectors = [file.parent for file in folder.glob(f"{DETECTORS}/*/MLmodel") if ours]
@@ -71,12 +71,12 @@ def load_result(folder: str | os.PathLike[str]) -> Result:
         raise InputError(f"{folder}: expected a complete result folder: {error}") from None
 
 
-def _is_ours(file: Path) -> bool:
+def _holds_result(folder: Path) -> bool:
     """A result's suite is the first of its files to appear, and vouches for the rest."""
     with suppress(OSError):
-        return file.with_name("suite.yaml").read_bytes().startswith(_HEADING.encode())
+        return (folder / "suite.yaml").read_bytes().startswith(_HEADING.encode())
     with suppress(OSError, ValueError, TypeError):
-        return "verdict" in json.loads(file.with_name("result.json").read_bytes())
+        return "verdict" in json.loads((folder / "result.json").read_bytes())
     return False
 
 

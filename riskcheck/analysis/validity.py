@@ -44,18 +44,17 @@ class _Sheet:
 
 def check_tables(setup: Setup) -> Validity:
     suite, victim = setup.suite, setup.candidate.victim
-    checks, outcomes, own = [], {}, None
-    for role, table, rows in (("reference", setup.reference, victim.reference), ("audit", setup.audit, victim.audit)):
-        outcomes = _table_sheet(setup.space, rows).validate()
-        checks += [_check(role, rule, outcome, len(rows)) for rule, outcome in outcomes.items()]
-        if role == "audit" and suite.data.expectations:
-            with placed(suite, "data", "expectations"):
-                expectations = load_expectations(suite.folder / suite.data.expectations)
-                found = validate(table.frame, expectations)
-            checks += [_check(role, describe(e), o, len(rows)) for e, o in zip(expectations, found, strict=True)]
-            of_whole_table = any(not each.success and not len(each.unexpected) for each in found)
-            own = any_unexpected(found, len(rows)) | of_whole_table
-    return Validity(checks, any_unexpected(list(outcomes.values()), len(victim.audit)), own)
+    tables, count, own = {"reference": victim.reference, "audit": victim.audit}, len(victim.audit), None
+    outcomes = {role: _table_sheet(setup.space, rows).validate() for role, rows in tables.items()}
+    checks = [_check(role, *each, len(rows)) for role, rows in tables.items() for each in outcomes[role].items()]
+    if suite.data.expectations:
+        with placed(suite, "data", "expectations"):
+            expectations = load_expectations(suite.folder / suite.data.expectations)
+            found = validate(setup.audit.frame, expectations)
+        checks += [_check("audit", describe(e), o, count) for e, o in zip(expectations, found, strict=True)]
+        of_whole_table = any(not each.success and not len(each.unexpected) for each in found)
+        own = any_unexpected(found, count) | of_whole_table
+    return Validity(checks, any_unexpected(list(outcomes["audit"].values()), count), own)
 
 
 def check_samples(space: Space, old: np.ndarray, new: np.ndarray) -> list[DataCheck]:
