@@ -60,7 +60,7 @@ def audit(
         if folder:
             stated = suite.tables if isinstance(suite, Suite) else []
             folders.clear(folder, [audit, reference, *stated])
-        tags = VersionTags(Store.connect(tracking_uri)) if tag_version is True else tag_version
+        tags = VersionTags(tracking_uri) if tag_version is True else tag_version
         if tags and (model is not None or isinstance(suite, Suite)):
             model = tags.begin(suite.model.uri if model is None and isinstance(suite, Suite) else model)
     with stages.stage("tracking"):
@@ -109,7 +109,7 @@ def examine(plan: Plan, execute: Executor, stages: Progress, started: datetime) 
 def upload(folder: str | os.PathLike[str], tracking_uri: str | None = None, tag_version: bool = False) -> Result:
     """Logs a result folder to MLflow as a new run, for when the store failed during the audit."""
     result, store = folders.load_result(folder), Store.connect(tracking_uri)
-    if tags := tag_version and VersionTags(store):
+    if tags := tag_version and VersionTags(store.uri):
         tags.begin(result.model.uri)
     with runs.Run.create(store, result.name, result.started).guarded() as run:
         result.run_id = run.id

@@ -13,14 +13,13 @@ from riskcheck.errors import InputError
 from riskcheck.pipeline import audit
 from riskcheck.reports.console import print_result
 from riskcheck.suite import load_suite
-from riskcheck.tracking.store import Store
 from riskcheck.tracking.versions import VersionTags
 
 
 def run(suites: list[Path], out: Path | None, tag_version: bool = False, **options: Any) -> int:
-    places = _places(suites, out) if out and len(suites) > 1 else dict.fromkeys(suites, out)
+    places = _places(suites, out, options.get("audit")) if out and len(suites) > 1 else dict.fromkeys(suites, out)
     # The suites share their tags, so that a lenient one cannot overwrite a strict one's verdict.
-    tags = options["tag_version"] = tag_version and VersionTags(Store.connect(options["tracking_uri"]))
+    tags = options["tag_version"] = tag_version and VersionTags(options["tracking_uri"])
     status = max(exit_status(partial(_run_one, suite, place, options)) for suite, place in places.items())
     if tags:
         tags.publish(all_completed=status <= 1)
@@ -33,19 +32,19 @@ def _run_one(suite: Path, out: Path | None, options: dict[str, Any]) -> int:
     return 0 if result.passed else 1
 
 
-def _places(suites: list[Path], out: Path) -> dict[Path, Path | None]:
+def _places(suites: list[Path], out: Path, audit_table: str | None) -> dict[Path, Path | None]:
     """A folder for each suite, all cleared now: a suite that breaks or is never reached must show no old verdict."""
     files = {str(suite.resolve()) for suite in suites}
     for earlier in out.glob("*/result.json"):
         with suppress(ValueError, KeyError, InputError):
             if json.loads(earlier.read_bytes())["suite_file"] in files:
-                folders.clear(earlier.parent)
+                folders.clear(earlier.parent, [audit_table])
     places: dict[Path, Path | None] = dict.fromkeys(suites)
     for suite in places:
         with suppress(InputError):  # reported in its turn
             loaded = load_suite(suite)
             places[suite] = place = out / re.sub(r"[^\w\-. ]|^\.", "_", loaded.name)
-            folders.clear(place, loaded.tables)
+            folders.clear(place, [audit_table, *loaded.tables])
     taken: dict[str, Path] = {}
     for suite, found in places.items():
         if found and taken.setdefault(found.name.casefold(), suite) != suite:

@@ -1,6 +1,7 @@
 """Verdicts as tags on registry versions."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from riskcheck.errors import InputError
 from riskcheck.result import SEVERITY, Result
@@ -14,8 +15,13 @@ Version = tuple[str, str]
 class VersionTags:
     """Each version is `incomplete` from its first audit until `publish` gives it the worst verdict of all of them."""
 
-    store: Store
+    tracking_uri: str | None
     results: dict[Version, list[Result]] = field(default_factory=dict)
+
+    @cached_property
+    def store(self) -> Store:
+        """Reached on first use: a dead store must not end a command before its old results are cleared."""
+        return Store.connect(self.tracking_uri)
 
     def begin(self, uri: object) -> str:
         """Returns the URI pinned to the version that it names at this moment."""

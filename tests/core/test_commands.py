@@ -89,6 +89,13 @@ def test_results_never_overwrite_a_table_or_a_file_of_the_users():
     assert Path("mine/summary.md").read_text() == "notes" and Path("out/samples.parquet").exists()
 
 
+def test_several_suites_never_delete_the_table_that_they_audit():
+    riskcheck.audit(first := loans.project(), out="out/loans")
+    Path("other.yaml").write_text(loans.SUITE.replace("name: loans", "name: other"))
+    assert main(["run", first, "other.yaml", "--out", "out", "--audit", "out/loans/samples.parquet"]) == 2
+    assert Path("out/loans/samples.parquet").exists()
+
+
 def test_one_broken_suite_neither_stops_the_rest_nor_keeps_its_old_verdict():
     first = loans.project(loans.SUITE.replace("name: loans", "name: ../first"))
     Path("second.yaml").write_text(loans.SUITE)

@@ -100,6 +100,13 @@ def test_an_unreachable_server_stops_the_audit_and_its_password_stays_secret(fre
     assert "s3c" not in printed and "ret@" not in printed
 
 
+def test_an_unreachable_registry_leaves_no_old_verdict(free_port):
+    riskcheck.audit(suite := loans.project(), out="out")
+    dead = ["--tracking-uri", f"http://127.0.0.1:{free_port}"]
+    assert main(["run", suite, "--out", "out", "--model", "models:/loans/1", "--tag-version", *dead]) == 3
+    assert not Path("out/result.json").exists()
+
+
 def test_without_samples_no_row_value_reaches_mlflow(monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     more = "tracking: {samples: false}\ndetectors: {use: [inside, knn], false_positive_rate: 0.1, tune: 0}"
