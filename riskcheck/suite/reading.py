@@ -15,6 +15,7 @@ from riskcheck.suite.schema import Suite, locate
 
 MOST_BYTES = 1_000_000
 MOST_NODES = 200_000
+MOST_CHARACTERS = 2_000_000
 MOST_DEPTH = 20
 
 _SECTIONS: dict[str, type[schema.Section]] = {
@@ -63,14 +64,7 @@ def _parse(path: Path) -> tuple[Any, dict[tuple[str, ...], int]]:
         root = yaml.compose(content)
         if not isinstance(root, MappingNode):
             raise InputError(f"{path}: expected the keys of a suite, such as `name`, `model` and `data`")
-        lines = {}
-        for count, (keys, line) in enumerate(_walk(root, ())):
-            if count > MOST_NODES or len(keys) > MOST_DEPTH:
-                raise InputError(
-                    f"{path}:{line}: with its aliases expanded, a suite may hold at most "
-                    f"{MOST_NODES:,} values, nested {MOST_DEPTH} deep"
-                )
-            lines[keys] = line
+        lines = _lines(path, root)
         return yaml.constructor.construct_document(root), lines
     except OSError as error:
         raise InputError(f"{path}: cannot read the suite: {error.strerror}") from None
@@ -82,7 +76,22 @@ def _parse(path: Path) -> tuple[Any, dict[tuple[str, ...], int]]:
         raise InputError(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {problem}.{advice}") from None
 
 
-def _walk(node: Node, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int]]:
+def _lines(path: Path, root: Node) -> dict[tuple[str, ...], int]:
+    """The line of every key. This walk expands the aliases, so it is where their limits are held."""
+    lines, characters = {}, 0
+    for count, (keys, line, text) in enumerate(_walk(root, ())):
+        characters += len(keys[-1]) + len(text)
+        if count > MOST_NODES or characters > MOST_CHARACTERS or len(keys) > MOST_DEPTH:
+            raise InputError(
+                f"{path}:{line}: with its aliases expanded, a suite may hold at most "
+                f"{MOST_NODES:,} values and {MOST_CHARACTERS:,} characters, nested {MOST_DEPTH} deep"
+            )
+        lines[keys] = line
+    return lines
+
+
+def _walk(node: Node, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int, str]]:
+    """The keys, line and own text of everything under a node."""
     if isinstance(node, MappingNode):
         children = [(str(key.value) if isinstance(key.value, str) else "?", key, value) for key, value in node.value]
     elif isinstance(node, SequenceNode):
@@ -90,7 +99,7 @@ def _walk(node: Node, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], 
     else:
         children = []
     for name, marked, child in children:
-        yield (*keys, name), marked.start_mark.line + 1
+        yield (*keys, name), marked.start_mark.line + 1, child.value if isinstance(child.value, str) else ""
         yield from _walk(child, (*keys, name))
 
 

@@ -19,6 +19,7 @@ from pydantic import (
 from riskcheck.errors import InputError
 
 MOST_FEATURES = 5_000
+MOST_CONSTRAINTS = 5_000
 MOST_LEVELS = 10_000
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -227,7 +228,7 @@ class Suite(Section):
     """The model to compare with. `model` gives the defaults of its keys."""
     data: DataSpec = DataSpec()
     features: Annotated[dict[str, Annotated[FeatureSpec, _blank_as({})]], _blank_as({})] = {}
-    constraints: Annotated[list[str], _blank_as([])] = []
+    constraints: Annotated[list[str], Field(max_length=MOST_CONSTRAINTS), _blank_as([])] = []
     importance: Literal["pearson", "uniform"] = "pearson"
     """For the features that state none."""
     threat: ThreatSpec

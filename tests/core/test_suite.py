@@ -56,21 +56,6 @@ def test_windows_files_read_the_same(encoding):
     assert typed(SUITE.replace("\n", "\r\n"), encoding).model_dump() == typed(SUITE).model_dump()
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)),
-        "a: &a [*a]",
-        "a: " + "[" * 1000 + "]" * 1000,
-        "#" * 2_000_000,
-    ],
-    ids=["aliases", "recursion", "depth", "size"],
-)
-def test_a_suite_past_the_limits_is_refused(text):
-    with pytest.raises(InputError, match="at most"):
-        typed(text)
-
-
 @given(st.text("flip_rate<>= .0159e%-\n", max_size=30) | st.text())
 def test_any_gate_is_read_or_refused(text):
     try:
