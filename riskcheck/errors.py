@@ -19,6 +19,10 @@ def listed(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(shown if len(shown) <= most else [*shown[:most], "…"])
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def suggestion(found: object, known: Iterable[object], lead_in: str = "Expected one of") -> str:
     """A sentence that offers the nearest known name, or else lists them."""
     names = [str(name) for name in known]

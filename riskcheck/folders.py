@@ -31,7 +31,7 @@ def clear(folder: Path, inputs: Iterable[object] = ()) -> None:
     if not (existing := next(path for path in (folder, *folder.absolute().parents) if path.exists())).is_dir():
         raise InputError(f"{existing}: expected a folder for the results; found a file")
     read = {Path(path).resolve() for path in inputs if isinstance(path, str | os.PathLike)}
-    ours = _holds_result(folder)
+    ours = holds_result(folder)
     for file in (folder / name for name in FILES):
         if file.exists() and (file.resolve() in read or not ours):
             raise InputError(f"{file}: the results would overwrite this file. Choose another folder for them")
@@ -71,7 +71,7 @@ def load_result(folder: str | os.PathLike[str]) -> Result:
         raise InputError(f"{folder}: expected a complete result folder: {error}") from None
 
 
-def _holds_result(folder: Path) -> bool:
+def holds_result(folder: Path) -> bool:
     """A result's suite is the first of its files to appear, and vouches for the rest."""
     with suppress(OSError):
         return (folder / "suite.yaml").read_bytes().startswith(_HEADING.encode())

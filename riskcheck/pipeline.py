@@ -40,7 +40,7 @@ def audit(
     baseline: Any = None,
     out: str | os.PathLike[str] | None = None,
     tracking_uri: str | None = None,
-    tag_version: bool | VersionTags = False,
+    tag_version: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool = False,
@@ -52,17 +52,10 @@ def audit(
     audit cannot complete; a failed gate is a result, not an error.
     """
     started, stages, folder = datetime.now(UTC), Progress(progress), None if out is None else Path(out)
+    tags = VersionTags(tracking_uri) if tag_version else None
+    suite, model = withdraw_verdicts(suite, model, [audit, reference], folder, tags)
     if workers is not None and workers < 1:
         raise InputError(f"expected at least 1 worker; found {workers}")
-    try:
-        suite = load_suite(suite)
-    finally:  # even a suite that cannot be read must not leave an old verdict standing
-        if folder:
-            stated = suite.tables if isinstance(suite, Suite) else []
-            folders.clear(folder, [audit, reference, *stated])
-        tags = VersionTags(tracking_uri) if tag_version is True else tag_version
-        if tags and (model is not None or isinstance(suite, Suite)):
-            model = tags.begin(suite.model.uri if model is None and isinstance(suite, Suite) else model)
     with stages.stage("tracking"):
         store = Store.connect(tracking_uri)
     with stages.stage("loading"):
@@ -77,9 +70,29 @@ def audit(
         _store(result, folder, run, detection.save_models if detection and result.shares_rows else None)
     if tags:
         tags.add(result)
-        if tags is not tag_version:
-            tags.publish()
+        tags.publish()
     return result
+
+
+def withdraw_verdicts(
+    source: SuiteSource, model: Any, tables: list[TableSource], folder: Path | None, tags: VersionTags | None
+) -> tuple[Suite, Any]:
+    """Takes down the verdicts that an audit will replace, even if its suite cannot be read.
+
+    Returns the suite, and the model pinned to the registry version that was tagged.
+    """
+
+    def withdraw(stated: list[Path], uri: Any) -> Any:
+        if folder:
+            folders.clear(folder, [*tables, *stated])
+        return tags.begin(uri) if tags and uri is not None else model
+
+    try:
+        suite = load_suite(source)
+    except BaseException:
+        withdraw([], model)
+        raise
+    return suite, withdraw(suite.tables, suite.model.uri if model is None else model)
 
 
 def examine(plan: Plan, execute: Executor, stages: Progress, started: datetime) -> tuple[Result, Detection | None]:

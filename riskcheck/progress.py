@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 Advance = Callable[[int], None]
+BRIEF_SECONDS = 1  # a stage quicker than this earns no line in a log
 
 
 class Progress:
@@ -35,8 +36,8 @@ class Progress:
                 print(f"{name}: {done:,} of {total:,}", file=sys.stderr, flush=True)
 
         yield advance
-        if self.shown:
-            print(f"{name}: done in {time.perf_counter() - start:.1f} s", file=sys.stderr, flush=True)
+        if self.shown and (spent := time.perf_counter() - start) >= BRIEF_SECONDS:
+            print(f"{name}: done in {spent:.1f} s", file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -3,10 +3,12 @@
 import operator
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from math import floor, log10
 from typing import Any
 
 import numpy as np
 
+from riskcheck.errors import counted
 from riskcheck.measures import Measure, clopper_pearson
 from riskcheck.result import GatePart, Verdict
 
@@ -20,11 +22,17 @@ def is_share(metric: str) -> bool:
     return metric.endswith(("_rate", "_increase", "accuracy", ".tpr", ".fpr", ".tnr", ".fnr"))
 
 
+def share(value: float) -> str:
+    """A percentage with two digits of its distance to none or to all, so that a few exceptions never round away."""
+    gap = round(min(abs(value), abs(1 - value)), 12)
+    return f"{value:.{1 - floor(log10(100 * gap)) if 0 < gap < 0.01 else 1}%}"
+
+
 def figure(metric: str, value: float | None) -> str:
     """A metric's value as a reader expects it."""
     if value is None:
         return "not measured"
-    return f"{value:.1%}" if is_share(metric) else f"{value:.4g}"
+    return share(value) if is_share(metric) else f"{value:.4g}"
 
 
 @dataclass(frozen=True)
@@ -44,10 +52,10 @@ class Limit:
 
     def rows_needed(self, rate: float | None = None) -> int | None:
         """The fewest rows on which this rate, by default a spotless one, would pass; None if no number would."""
-        share = float(not self.is_ceiling) if rate is None else rate
+        kept = float(not self.is_ceiling) if rate is None else rate
 
         def passes(count: int) -> bool:
-            return self.admits(clopper_pearson(share * count, count, self.confidence)[self.is_ceiling])
+            return self.admits(clopper_pearson(kept * count, count, self.confidence)[self.is_ceiling])
 
         counts = range(1, MOST_ROWS)
         return counts[bisect_left(counts, True, key=passes)] if passes(counts[-1]) else None
@@ -58,7 +66,7 @@ class Limit:
         if value is None:
             reason = f"Cannot be computed: {measure.absent}."
             return GatePart(name=name, verdict="inconclusive", value=None, bound=None, rows=0, reason=reason)
-        bound, measured = self._bound(measure), f"{self._text(value)} on {len(measure):,} rows"
+        bound, measured = self._bound(measure), f"{self._text(value)} on {counted(len(measure), 'row')}"
         limit, sure = self._text(self.limit), f"{self.confidence * 100:g}% confidence"
 
         def part(verdict: Verdict, reason: str, **more: Any) -> GatePart:
@@ -101,7 +109,7 @@ class Limit:
             return "More rows would settle it."
         if (needed := self.rows_needed(value)) is None:
             return "No number of rows would settle it at this rate; the limit needs some room."
-        return f"About {max(needed - len(measure), 1):,} more rows at this rate would settle it."
+        return f"About {counted(max(needed - len(measure), 1), 'more row')} at this rate would settle it."
 
     def _doubt(self, measure: Measure) -> str | None:
         if measure.doubts:
@@ -110,7 +118,7 @@ class Limit:
         if late > max(MOST_LATE * len(measure), 1) or not self._survives(measure, late):
             return "the search was still finding flips. Raise `threat.effort` to settle it"
         if not self._survives(measure, late + near):
-            return f"a search on labels alone nearly flipped {near:,} more rows. The model's scores would settle it"
+            return f"a search on labels alone nearly flipped {counted(near, 'more row')}. Scores would settle it"
         return None
 
     def _survives(self, measure: Measure, flips: int) -> bool:

@@ -53,9 +53,8 @@ def _reach(feature: Feature, old: np.ndarray, budget: float) -> FieldReach:
         above, below = np.nextafter(old + same, np.inf), np.nextafter(old - same, -np.inf)
         nearest = [feature.at_least(above), feature.at_most(below)]
         options = [np.clip(value, low, high) for value in nearest]
-        shifts = any(
-            ((low <= high) & ~(np.abs(new - old) <= same) & (feature.move(old, new) <= move)).any() for new in options
-        )
+        free = (low <= high) & ~np.isnan(old)
+        shifts = any((free & (np.abs(new - old) > same) & (feature.move(old, new) <= move)).any() for new in options)
     blanks = feature.optional and move >= 1
     allowed = [_shift(feature, move)] * shifts + ["may be left blank or filled in"] * blanks
     status = "movable" if allowed else "out of reach"

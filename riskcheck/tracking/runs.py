@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from riskcheck import folders
+from riskcheck.analysis.limits import figure
 from riskcheck.errors import AuditError
 from riskcheck.result import EarlierRun, Result
 from riskcheck.tracking.store import Store
@@ -84,7 +85,7 @@ class Run:
                     client.log_inputs(self.id, models=[LoggedModelInput(result.model.logged_id)])
             verdict = entries.verdict_tags(result) | {"verdict": result.verdict}
             client.log_batch(self.id, tags=[RunTag(key, value) for key, value in verdict.items() if value])
-            title = _title(result.verdict, self.started, f" {result.metrics['flip_rate']:.1%} flipped")
+            title = _title(result.verdict, self.started, f" {figure('flip_rate', result.metrics['flip_rate'])} flipped")
             client.update_run(self.id, name=title)
             client.set_terminated(self.id, "FINISHED")
 

@@ -97,6 +97,13 @@ def test_a_field_beyond_the_budget_is_named_with_what_it_flips():
     assert (region.name, region.status, region.flips_alone) == ("region", "out of reach", 1)
 
 
+def test_a_blank_does_not_bring_a_category_within_reach():
+    table = loans.table()
+    table.loc[0, "region"] = None
+    features = suite()["features"] | {"region": {"importance": 1, "optional": True}}
+    assert audit(table=table, features=features).fields[2].status == "out of reach"
+
+
 def test_a_rare_class_cannot_hide():
     incomes = [1] * 13 + [0] * 7 + [60] * 980
     features = suite()["features"] | {"income": {"type": "integer", "min": 0, "max": 99, "scale": 100}}

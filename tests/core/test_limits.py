@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from riskcheck.analysis.limits import Limit
+from riskcheck.analysis.limits import Limit, share
 from riskcheck.measures import BalancedRate, Measure, RateDifference
 
 TENTH = Limit("flip_rate", "<=", 0.1, 0.95)
@@ -23,7 +23,7 @@ def test_rates_have_clopper_pearson_bounds(hits, rows):
     ("measure", "verdict", "evidence", "reason"),
     [
         (rate(11, 100), "fail", None, "breaks the limit"),
-        (rate(0, 28, 0), "inconclusive", None, "About 1 more rows"),
+        (rate(0, 28, 0), "inconclusive", None, "About 1 more row "),
         (rate(0, 29, 0), "pass", "proved", "Proved"),
         (rate(10, 100, 10), "inconclusive", None, "No number of rows"),
         (rate(10, 1000, 500), "pass", "searched", "not proved"),
@@ -45,6 +45,13 @@ def test_a_segment_fails_only_beyond_chance():
     assert TENTH.judge("a", rate(16, 100), segments=1).verdict == "fail"
     assert TENTH.judge("a", rate(16, 100), segments=20).verdict == "inconclusive"
     assert TENTH.judge("a", rate(30, 100), segments=20).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(0, "0.0%"), (0.0004, "0.040%"), (0.0025, "0.25%"), (0.166, "16.6%"), (0.9996, "99.960%")]
+)
+def test_a_few_exceptions_never_round_away(value, text):
+    assert share(value) == text
 
 
 def test_rows_needed():

@@ -1,3 +1,4 @@
+import itertools
 import json
 import sqlite3
 from pathlib import Path
@@ -76,15 +77,15 @@ def test_a_registry_version_on_a_real_server(serve, monkeypatch, capsys):
         ]:
             main(["run", *suites, "--tag-version", "--model", "models:/loans@candidate"])
             assert client.get_model_version("loans", "2").tags["riskcheck.verdict"] == verdict
-        capsys.readouterr()
+        calls = itertools.count()
 
         def killing_the_server(rows):
-            if "minimal: done" in capsys.readouterr().err:
+            if next(calls) == 5:  # the search is under way
                 kill()
             return 0.9 - 0.8 * (rows["income"] >= 50)
 
         with pytest.raises(riskcheck.AuditError, match="riskcheck upload riskcheck-"):
-            riskcheck.audit(loans.project(), model=killing_the_server, progress=True)
+            riskcheck.audit(loans.project(), model=killing_the_server)
 
     (kept,) = Path().glob("riskcheck-*")
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
