@@ -55,9 +55,11 @@ def test_a_registry_version_on_a_real_server(serve, monkeypatch, capsys):
             client.create_model_version("loans", f"models:/{logged.model_id}", model_id=logged.model_id)
         client.set_registered_model_alias("loans", "candidate", "2")
 
-        result = riskcheck.audit(suite, tag_version=True)
+        capsys.readouterr()
+        result = riskcheck.audit(suite, tracking_uri=address.replace("//", "//ann:s3cret@"), tag_version=True)
         run = client.get_run(result.run_id)
         assert (run.data.metrics["flip_rate"], run.data.metrics["baseline.flip_rate"]) == (0.1, 0.2)
+        assert "s3cret" not in f"{capsys.readouterr()} {run} {result.model_dump()} {result.suite}"
         assert run.data.params["model.uri"] == "models:/loans/2"
         assert [model.model_id for model in run.inputs.model_inputs] == [logged.model_id]
         samples = pd.read_parquet(client.download_artifacts(result.run_id, "samples.parquet"))
