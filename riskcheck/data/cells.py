@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,29 +17,48 @@ SAMPLE = 1_000  # values that show how a column is written; all must then fit
 _SPACES = " '\u00a0\u202f"
 
 
+class _Column(NamedTuple):
+    """A column, as far as it can be read without knowing the file's decimal mark."""
+
+    values: pd.Series
+    digits: pd.Series | None = None  # the cells without padding and gap words, if they look like numbers
+    marked: pd.Series | None = None  # a sample of those that hold a point or a comma
+
+
 def typed(cells: pd.DataFrame, options: ReadOptions, as_text: Collection[str], semicolons: bool) -> pd.DataFrame:
     """`semicolons` says that the file is of the kind that spreadsheets write where the decimal mark is a comma."""
     verbatim = {name.strip().casefold() for name in as_text}
-    columns, digits = {}, {}
-    for name, column in cells.items():
-        bare = column.str.strip()
-        blank = bare.isin(["", *(options.missing or ())])
-        columns[name] = column.mask(blank)
-        if name.casefold() in verbatim:
-            continue
-        bare = bare.mask(blank | bare.isin(GAP_WORDS))
-        if (present := bare.dropna()).empty:
-            columns[name] = columns[name] if columns[name].notna().any() else columns[name].astype(float)
-        elif present.head(SAMPLE).str.fullmatch(f"[-+]?[.,]?[0-9][0-9.,{_SPACES}]*(?:[eE][-+]?[0-9]+)?").all():
-            digits[name] = bare
-        elif present.str.fullmatch("true|false", case=False).all():
-            columns[name] = bare.str.lower().map({"true": 1.0, "false": 0.0}).astype(float if bare.hasnans else bool)
-    decimal = options.decimal or _decimal_mark(digits, options.thousands, semicolons)
-    marks = options.thousands or _thousands(decimal)
-    for name, bare in digits.items():
+
+    def first_look(name: str) -> _Column:
+        return _look(cells[name], options.missing or (), name.casefold() in verbatim)
+
+    def finished(column: _Column) -> pd.Series:
         with suppress(ValueError):  # a stray word leaves the column as text, to be reported if it must be numeric
-            columns[name] = _numbers(bare, decimal, marks)
-    return pd.DataFrame(columns)
+            if column.digits is not None:
+                return _numbers(column.digits, decimal, options.thousands or _thousands(decimal))
+        return column.values
+
+    with ThreadPoolExecutor() as pool:
+        columns = list(pool.map(first_look, cells))
+        marked = [column.marked for column in columns if column.marked is not None and len(column.marked)]
+        decimal = options.decimal or _decimal_mark(marked, options.thousands, semicolons)
+        return pd.DataFrame(dict(zip(cells, pool.map(finished, columns), strict=True)), copy=False)
+
+
+def _look(column: pd.Series, missing: Collection[str], verbatim: bool) -> _Column:
+    bare = column.str.strip()
+    blank = bare.isin(["", *missing])
+    column = column.mask(blank)
+    if verbatim:
+        return _Column(column)
+    bare = bare.mask(blank | bare.isin(GAP_WORDS))
+    if (present := bare.dropna()).empty:
+        return _Column(column if column.notna().any() else column.astype(float))
+    if present.head(SAMPLE).str.fullmatch(f"[-+]?[.,]?[0-9][0-9.,{_SPACES}]*(?:[eE][-+]?[0-9]+)?").all():
+        return _Column(column, bare, present[_has(present, ".") | _has(present, ",")].head(SAMPLE))
+    if present.str.fullmatch("true|false", case=False).all():
+        return _Column(bare.str.lower().map({"true": 1.0, "false": 0.0}).astype(float if bare.hasnans else bool))
+    return _Column(column)
 
 
 def _thousands(decimal: str) -> str:
@@ -49,16 +70,15 @@ def _fits(column: pd.Series, decimal: str, marks: str) -> bool:
     return bool(column.dropna().str.fullmatch(f"[-+]?{whole}(?:{re.escape(decimal)}[0-9]*)?(?:[eE].*)?").all())
 
 
-def _decimal_mark(digits: dict[str, pd.Series], thousands: str | None, semicolons: bool) -> str:
+def _decimal_mark(samples: list[pd.Series], thousands: str | None, semicolons: bool) -> str:
     if thousands in (".", ","):
         return "." if thousands == "," else ","
     doubtful, votes = [], set[str]()
-    for name, column in digits.items():
-        if len(marked := column[_has(column, ".") | _has(column, ",")].head(SAMPLE)):
-            fitting = [mark for mark in ".," if _fits(marked, mark, _thousands(mark))]
-            votes.update(fitting if len(fitting) == 1 else ())
-            if len(fitting) == 2 and (semicolons or "," in marked.iloc[0]):
-                doubtful.append((name, marked.iloc[0]))
+    for marked in samples:
+        fitting = [mark for mark in ".," if _fits(marked, mark, _thousands(mark))]
+        votes.update(fitting if len(fitting) == 1 else ())
+        if len(fitting) == 2 and (semicolons or "," in marked.iloc[0]):
+            doubtful.append((marked.name, marked.iloc[0]))
     if doubtful and len(votes) != 1:
         name, value = doubtful[0]
         raise InputError(
@@ -69,7 +89,7 @@ def _decimal_mark(digits: dict[str, pd.Series], thousands: str | None, semicolon
 
 
 def _has(column: pd.Series, mark: str) -> pd.Series:
-    return column.str.contains(mark, regex=False, na=False)
+    return column.str.contains(mark, regex=False)
 
 
 def _numbers(column: pd.Series, decimal: str, marks: str) -> pd.Series:

@@ -103,7 +103,7 @@ def _layout(path: Path, options: ReadOptions) -> tuple[str, int, int]:
 
 def _below_header(cells: pd.DataFrame) -> pd.DataFrame:
     """Spreadsheets pad titles and blank rows with empty cells, so the header is the first row that is nearly full."""
-    filled = cells.apply(lambda column: column.str.strip().str.len() > 0).astype(bool)
+    filled = cells.apply(lambda column: (column > "") & ~column.str.isspace()).astype(bool)
     cells, counts = cells.loc[:, filled.any()], filled.sum(axis=1).to_numpy()
     if cells.empty:
         return cells

@@ -29,6 +29,8 @@ def encode(feature: Feature, table: pd.DataFrame) -> np.ndarray:
 
 def as_floats(column: pd.Series) -> np.ndarray:
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if np.isfinite(values).all():
+        return values
     suspect = np.flatnonzero(~np.isfinite(values) & column.notna().to_numpy())
     if len(wrong := suspect[~column.iloc[suspect].isin(GAP_WORDS).to_numpy()]):
         raise InputError(
