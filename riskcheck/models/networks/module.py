@@ -4,7 +4,7 @@ import warnings
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -57,10 +57,14 @@ class TorchModel(Function):
         columns = read_columns(self.preprocess, partial(self.raw, space=space), space, known)
         return Network(columns, self.function, probabilities=self.output == "probabilities")
 
+    @cached_property
+    def _placement(self) -> tuple[torch.device, torch.dtype]:
+        return placement(self.function)
+
     def _call(self, columns: np.ndarray) -> np.ndarray:
-        device, dtype = placement(self.function)
+        device, dtype = self._placement
         with torch.no_grad():
-            batches = torch.tensor(np.array(columns, float, order="C"), dtype=dtype).split(ROWS_A_CALL)
+            batches = torch.from_numpy(np.array(columns, float, order="C")).to(dtype).split(ROWS_A_CALL)
             parts = [self.function(batch.to(device)) for batch in batches]
         if not isinstance(parts[0], torch.Tensor):
             raise InputError(f"expected the network to return one tensor; found a {type(parts[0]).__name__}")
@@ -71,7 +75,7 @@ class TorchModel(Function):
 
     def _probe(self, columns: np.ndarray, returned: np.ndarray) -> None:
         """Finds out what the module returns. Small logits look like probabilities until the inputs are extreme."""
-        if returned.dtype.kind == "f" and placement(self.function)[0].type == "cpu":  # a GPU dies of a bad index
+        if returned.dtype.kind == "f" and self._placement[0].type == "cpu":  # a GPU dies of a bad index
             noise = np.random.default_rng(0).standard_normal((64, columns.shape[1]))
             try:
                 extreme = self._call(1000 * noise * (1 + np.abs(np.nan_to_num(columns)).max(axis=0)))

@@ -56,6 +56,9 @@ def _on_gpu(core: torch.nn.Module, columns: Columns, dtype: torch.dtype) -> tupl
         moved(columns.gaps.nan_to_num().repeat(2, 1).to("cuda", dtype))
     except (RuntimeError, TypeError):  # it holds tensors that do not move with it
         return core, torch.device("cpu")
+    # Autograd's own thread warns if its first use of the GPU is a matrix product.
+    with torch.enable_grad():
+        torch.ones((), device="cuda", requires_grad=True).square().backward()
     return moved, torch.device("cuda")
 
 
