@@ -15,7 +15,6 @@ from riskcheck.space import TOLERANCE
 from riskcheck.tuning import Trial, tune
 
 LEAST_EFFORT = 0.25  # below this, finding nothing says nothing
-NEAR_MISS = 1.5  # times the budget
 
 
 @dataclass(frozen=True)
@@ -55,10 +54,16 @@ class Findings:
         return self.lower_bounds > self.problem.budget + TOLERANCE
 
     @property
-    def near(self) -> np.ndarray:
-        """The rows that a search on bare labels, which often overshoots, left just outside the budget."""
-        close = self.best.within(self.problem.budget * NEAR_MISS) & ~self.flipped & ~self.late
-        return close & self.problem.victim.model.labels_only
+    def feared(self) -> np.ndarray:
+        """Each row's least perceptibility if the search overshot by as much as it often does."""
+        overshoot = self.runs["minimal"].proposal.overshoot
+        overshoot = (1.5 if self.problem.victim.model.labels_only else 1) if overshoot is None else overshoot
+        return np.fmax(self.best.perceptibility / overshoot, self.lower_bounds)
+
+    @property
+    def feared_flipped(self) -> np.ndarray:
+        """Late rows are left out, as a gate counts them itself."""
+        return self.flipped | (self.feared <= self.problem.budget + TOLERANCE) & ~self.late
 
 
 def optimality(least: Edits, own: Edits) -> np.ndarray:

@@ -15,7 +15,7 @@ class Measure:
     flattered: Literal["low", "high"] | None = None  # which way a weak search would move it
     proved: np.ndarray | None = None  # the values if every row that has no proof went the attacker's way
     late: np.ndarray | None = None  # the search was still finding these rows' flips in its second half
-    near: np.ndarray | None = None  # an imprecise search ended just outside the budget on these rows
+    feared: np.ndarray | None = None  # the values if an imprecise search overshot by as much as it often does
     doubts: tuple[str, ...] = ()  # reasons not to trust the search behind it
     certified: tuple[float, float] = (-np.inf, np.inf)  # bounds that hold at the suite's confidence by construction
     absent: str = "it has no rows to be measured on"  # why it has no value, if it has none
@@ -38,7 +38,7 @@ class Measure:
             values=self.values[kept],
             proved=None if self.proved is None else self.proved[kept],
             late=None if self.late is None else self.late[kept],
-            near=None if self.near is None else self.near[kept],
+            feared=None if self.feared is None else self.feared[kept],
             certified=(-np.inf, np.inf),
         )
 

@@ -87,10 +87,8 @@ def _each_models_own(measure: RateDifference, candidate: Subject, baseline: Subj
     parts: dict[str, Measure] = {}
     for index in np.unique(candidate.predicted[candidate.eligible]):
         mask, present = np.where(predicted == index, 1, np.nan), (candidate.predicted == index) | (renumbered == index)
-        proved = None if measure.proved is None else measure.proved * mask
-        parts[f"predicted {classes[index]}"] = replace(measure, values=measure.values * mask, proved=proved).among(
-            present
-        )
+        masked = {name: getattr(measure, name) * mask for name in ("values", "proved", "feared")}
+        parts[f"predicted {classes[index]}"] = replace(measure, **masked).among(present)
     return parts
 
 

@@ -114,16 +114,20 @@ class Limit:
     def _doubt(self, measure: Measure) -> str | None:
         if measure.doubts:
             return "; ".join(measure.doubts)
-        late, near = (0 if rows is None else int(rows.sum()) for rows in (measure.late, measure.near))
+        late = 0 if measure.late is None else int(measure.late.sum())
         if late > max(MOST_LATE * len(measure), 1) or not self._survives(measure, late):
             return "the search was still finding flips. Raise `threat.effort` to settle it"
-        if not self._survives(measure, late + near):
-            return f"a search on labels alone nearly flipped {counted(near, 'more row')}. Scores would settle it"
+        if measure.feared is not None and not self._survives(replace(measure, values=measure.feared), late):
+            return (
+                "slightly smaller edits, which this search often misses, would break it. "
+                "A model whose structure can be read, or scores in place of labels, would settle it"
+            )
         return None
 
     def _survives(self, measure: Measure, flips: int) -> bool:
-        """Whether a rate would still pass with this many more flips."""
+        """Whether it would still pass with this many more flips."""
+        more = flips if self.is_ceiling else -flips
         if measure.statistic != "rate":
-            return True
-        hits = np.clip(measure.values.sum() + (flips if self.is_ceiling else -flips), 0, len(measure))
+            return self.admits(self._bound(measure) + is_share(self.metric) * more / len(measure))
+        hits = np.clip(measure.values.sum() + more, 0, len(measure))
         return self.admits(clopper_pearson(hits, len(measure), self.confidence)[self.is_ceiling])

@@ -42,10 +42,12 @@ def search_measures(findings: Findings, baseline: Findings | None) -> dict[str, 
     searched = partial(Measure, problem.positions, late=findings.late, doubts=findings.doubts)
     floors = np.nan_to_num(findings.lower_bounds, nan=0.0, posinf=np.inf)
     measures = {
-        "flip_rate": searched(flipped, flattered="low", proved=~safe, near=findings.near),
+        "flip_rate": searched(flipped, flattered="low", proved=~safe, feared=findings.feared_flipped),
         "proved_safe_rate": searched(safe, flattered="high", proved=safe),
         "undecided_rate": Measure(problem.positions, ~flipped & ~safe),
-        "median_perceptibility": searched(findings.best.perceptibility, "median", flattered="high", proved=floors),
+        "median_perceptibility": searched(
+            findings.best.perceptibility, "median", flattered="high", proved=floors, feared=findings.feared
+        ),
     }
     if baseline:
         measures["baseline.flip_rate"] = Measure(baseline.problem.positions, baseline.flipped)
@@ -98,6 +100,7 @@ def _increase(findings: Findings, baseline: Findings) -> Measure:
         "mean",
         flattered="low",
         proved=np.column_stack([spread(findings, ~findings.safe), before]),
+        feared=np.column_stack([spread(findings, findings.feared_flipped), before]),
         late=spread(findings, findings.late) == 1,
         doubts=findings.doubts,
     )
@@ -113,7 +116,11 @@ def _of_attack(findings: Findings, edits: Edits, distances: np.ndarray) -> dict[
 
     sizes = np.linalg.norm(problem.space.moves(problem.rows, edits.rows), problem.space.norm, axis=-1)
     return {
-        "flip_rate": searched(edits.within(problem.budget), proved=~findings.safe),
+        "flip_rate": searched(
+            edits.within(problem.budget),
+            proved=~findings.safe,
+            feared=findings.feared_flipped if edits is findings.best else None,
+        ),
         "success_rate": searched(edits.found, proved=findings.lower_bounds != np.inf),
         "mean_norm": replace(where_found(sizes), flattered="high", doubts=findings.doubts),
         "mean_perceptibility": replace(where_found(edits.perceptibility), flattered="high", doubts=findings.doubts),

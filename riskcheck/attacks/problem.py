@@ -21,9 +21,13 @@ class Proposal:
     late: np.ndarray | None = None  # it came within the budget only in the second half of the work, or was about to
     method: str = ""  # for the result: how the search went about it and, if it could prove nothing, why not
     doubts: tuple[str, ...] = ()  # reasons to think that flips were missed; any of them bars a searched pass
+    overshoot: np.ndarray | None = None  # the factor by which the search's edit of a row may well exceed the least
 
     @staticmethod
     def join(parts: Sequence["Proposal"]) -> "Proposal":
+        if len(parts) == 1:
+            return parts[0]
+
         def joined(name: str, filler: Any) -> np.ndarray | None:
             values = [(getattr(part, name), len(part.rows)) for part in parts]
             if all(value is None for value, _ in values):
@@ -36,6 +40,7 @@ class Proposal:
             joined("late", False),
             "; ".join(dict.fromkeys(part.method for part in parts if part.method)),
             tuple(dict.fromkeys(doubt for part in parts for doubt in part.doubts)),
+            joined("overshoot", 1.0),
         )
 
 
@@ -70,13 +75,20 @@ class Problem:
         return np.where(changed(self.rows, edits).any(axis=1), self.space.perceptibility(self.rows, edits), np.inf)
 
     def parts(self, size: int) -> list["Problem"]:
+        if 0 < len(self) <= size:
+            return [self]
         return [self[start : start + size] for start in range(0, len(self), size)]
 
-    def map(self, attack: Callable[["Problem"], Proposal], size: int) -> Proposal:
-        """Runs `attack` on `size` rows at a time, in threads. The parts are the same for any number of workers."""
-        if self.in_worker:  # already inside a worker
+    def map(self, attack: Callable[["Problem"], Proposal], size: int, compiled: bool = True) -> Proposal:
+        """Runs `attack` on `size` rows at a time, in threads. The parts are the same for any number of workers.
+
+        `compiled` code is deaf to Ctrl-C, so it gets a thread even for one worker, and the main one stays free.
+        """
+        if self.in_worker:
             return Proposal.join([attack(part) for part in self.parts(size)])
-        # Even one worker gets a thread, so that the main thread is free to take Ctrl-C.
+        if not compiled and (self.workers == 1 or len(self) <= size):
+            with _one_torch_thread():
+                return Proposal.join([attack(part) for part in self.parts(size)])
         stop, pool = np.zeros(1, bool), ThreadPoolExecutor(self.workers)
         with _one_torch_thread():
             try:

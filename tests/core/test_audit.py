@@ -153,10 +153,21 @@ def test_a_tiny_effort_proves_nothing():
     assert (result.verdict, result.metrics["proved_safe_rate"]) == ("inconclusive", 0)
 
 
-@pytest.mark.parametrize(("limit", "verdict"), [(0.14, "inconclusive"), (0.2, "pass")])
-def test_a_pass_on_labels_alone_must_survive_its_near_misses(limit, verdict):
-    result = audit(lambda rows: 1 * (rows["income"] < 50), gates=[f"flip_rate <= {limit}"])
-    assert (result.verdict, result.metrics["flip_rate"]) == (verdict, 0.1)
+def test_a_pass_on_labels_alone_must_survive_its_near_misses():
+    def model(rows):
+        return 1 * (rows["income"] < 50)
+
+    close = [
+        "flip_rate <= 0.14",
+        "minimal.flip_rate <= 0.14",
+        "median_perceptibility >= 0.2",
+        "flip_rate_increase <= 0.03",
+    ]
+    clear = ["flip_rate <= 0.2", "median_perceptibility >= 0.1", "flip_rate_increase <= 0.1"]
+    result = audit(model, options={"baseline": loans.model()}, gates=close + clear)
+    assert (result.metrics["flip_rate"], result.metrics["flip_rate_increase"]) == (0.1, 0)
+    assert [gate.verdict for gate in result.gates] == ["inconclusive"] * 4 + ["pass"] * 3
+    assert all("slightly smaller edits" in gate.reason for gate in result.gates[:4])
 
 
 def test_no_flip_at_any_size_survives_the_file():

@@ -72,4 +72,6 @@ def _repaired(problem: Problem, network: torch.nn.Module, found: Proposal) -> Pr
     late[again] = (late[again] | np.array(second.late)) & ~early
     why = f"its gradients mislead for {listed(misleading)}" if misleading else "gradients led nowhere for some rows"
     method = f"{found.method}. A search without gradients followed, because {why}"
-    return replace(found, rows=rows, late=late, method=method, doubts=second.doubts)
+    overshoot = np.ones(len(problem))
+    overshoot[again] = 1 if second.overshoot is None else second.overshoot
+    return replace(found, rows=rows, late=late, method=method, doubts=second.doubts, overshoot=overshoot)
