@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from riskcheck.attacks import Problem
 from riskcheck.detectors.deployed import Deployed
 from riskcheck.detectors.describing import describe
-from riskcheck.detectors.evasion import undetected_flips
+from riskcheck.detectors.evasion import Detector, undetected_flips
 from riskcheck.detectors.evidence import Evidence, Labelled
 from riskcheck.detectors.examples import TooFewRows
 from riskcheck.detectors.fitting import Fitted, learn
@@ -22,6 +24,9 @@ from riskcheck.measures import Measure
 from riskcheck.plugins import Plugin
 from riskcheck.preparation import Setup
 from riskcheck.tuning import Trial
+
+# The user's own detector was fitted on none of the rows, so all of them can test it.
+TESTED_ON = {Fitted: ("test", "retest"), Deployed: (*SHARES, *REPEAT_SHARES)}
 
 
 @dataclass
@@ -42,6 +47,7 @@ class Detection:
             "rows": {},
             "rules": [],
             "rankings": [],
+            "flip_rate": None,  # with no detector, on the rows behind `undetected_flip_rate`
         }
         return [{"name": name, **blank, **description} for name, description in self.descriptions.items()]
 
@@ -55,68 +61,81 @@ class Detection:
 
 
 def check_detectors(
-    plan: Plan, setup: Setup, edits: dict[str, Edits], step: Callable[[str], None], flips: Measure | None = None
+    plan: Plan, setup: Setup, edits: dict[str, Edits], step: Callable[[str], None], flips: Measure
 ) -> Detection:
     """`edits` are each attack's, of the candidate's problem. `flips` is the flip rate that they add up to."""
-    detection, problem = Detection(setup.candidate.victim.classes), setup.candidate.problem
+    detection, ready = Detection(setup.candidate.victim.classes), {}
     if setup.suite.detectors is None:
         return detection
     evidence = Evidence(setup, setup.suite.detectors, edits)
-    attacked = np.isin(evidence.audit.positions, problem.positions)
     for name, planned in plan.detectors.items():
-        step(name)
         start = perf_counter()
         try:
-            detector = planned if isinstance(planned, Deployed) else _fit(name, planned, evidence, detection)
+            ready[name] = _ready(name, planned, evidence, detection)
         except TooFewRows as shortage:
             absent = Measure.unavailable(str(shortage))
             detection.measures |= dict.fromkeys(Plan({name: planned}).metric_names(list(edits)), absent)
             detection.descriptions[name] = {"notes": [str(shortage)]}
-        else:
-            # The user's own detector was fitted on none of these rows, so all of them can test it.
-            ours = isinstance(detector, Fitted)
-            parts = ("test", "retest") if ours else (*SHARES, *REPEAT_SHARES)
-            measures = error_rates(detector, evidence, parts)
-            chosen = np.searchsorted(problem.positions, evidence.split.among(attacked, *parts))
-            measures["undetected_flip_rate"] = undetected_flips(detector, problem, chosen, [*edits.values()], flips)
-            for ending, measure in measures.items():
-                if ours:
-                    measure = _with_or_without_repeats(measure, ending.endswith((".tpr", ".tnr")), evidence)
-                doubts = measure.doubts + evidence.doubts * ours
-                if flips is not None and ending.endswith((".tpr", ".fnr")):
-                    doubts += flips.doubts
-                detection.measures[f"detector.{name}.{ending}"] = replace(measure, doubts=doubts)
-            own = {"rows": {"test": len(evidence.legitimate(parts))}, "notes": ["measured as it is, not recalibrated"]}
-            detection.descriptions.setdefault(name, own)
+            step(name)
         detection.seconds[name] = perf_counter() - start
+    jobs = [partial(_measure, detector, evidence, [*edits.values()], flips) for detector in ready.values()]
+    for name, (measures, seconds) in zip(ready, (job(setup.candidate.problem) for job in jobs), strict=True):
+        detection.measures |= {f"detector.{name}.{ending}": measure for ending, measure in measures.items()}
+        searched = np.isin(evidence.audit.positions, measures["undetected_flip_rate"].positions)
+        detection.descriptions[name]["flip_rate"] = flips.among(searched).value
+        detection.seconds[name] += seconds
+        step(name)
     return detection
 
 
-def _fit(name: str, plugin: Plugin, evidence: Evidence, detection: Detection) -> Fitted:
-    learnt, trials = learn(plugin, evidence)
+def _ready(name: str, planned: Plugin | Deployed, evidence: Evidence, detection: Detection) -> Detector:
+    """Fits and calibrates the detector, unless it is the user's own, and describes it."""
+    if isinstance(planned, Deployed):
+        rows = {"test": len(evidence.legitimate(TESTED_ON[Deployed]))}
+        detection.descriptions[name] = {"rows": rows, "notes": ["measured as it is, not recalibrated"]}
+        return planned
+    learnt, trials = learn(planned, evidence)
     fitted = learnt.calibrated(evidence, evidence.spec.false_positive_rate)
-    detection.fitted[name], detection.descriptions[name] = fitted, describe(plugin, fitted, evidence)
+    detection.fitted[name], detection.descriptions[name] = fitted, describe(planned, fitted, evidence)
     if trials:
         detection.trials[name] = trials
     return fitted
 
 
+def _measure(
+    detector: Detector, evidence: Evidence, known: list[Edits], flips: Measure, problem: Problem
+) -> tuple[dict[str, Measure], float]:
+    """One detector's metrics, by the endings of their names, and the seconds that they took."""
+    start, parts = perf_counter(), TESTED_ON[type(detector)]
+    attacked = evidence.split.among(np.isin(evidence.audit.positions, problem.positions), *parts)
+    chosen = np.searchsorted(problem.positions, attacked)
+    measures = error_rates(detector, evidence, parts)
+    measures["undetected_flip_rate"] = undetected_flips(detector, problem, chosen, known, flips)
+    for ending, measure in measures.items():
+        doubts = flips.doubts if ending.endswith((".tpr", ".fnr")) else measure.doubts
+        if isinstance(detector, Fitted):
+            measure = _with_or_without_repeats(measure, ending.endswith((".tpr", ".tnr")), evidence)
+            doubts += evidence.doubts
+        measures[ending] = replace(measure, doubts=doubts)
+    return measures, perf_counter() - start
+
+
 def _with_or_without_repeats(measure: Measure, high_is_good: bool, evidence: Evidence) -> Measure:
     """Whichever leaves the detector the worse bound."""
-    distinct = replace(measure.among(evidence.split.parts == "test"), certified=measure.certified)
+    distinct = replace(measure.among(evidence.split.mask("test")), certified=measure.certified)
     (low, high), (distinct_low, distinct_high) = (
         m.bounds(evidence.setup.suite.confidence) for m in (measure, distinct)
     )
     return measure if (low < distinct_low if high_is_good else high > distinct_high) else distinct
 
 
-def error_rates(detector: Fitted | Deployed, evidence: Evidence, parts: tuple[str, ...]) -> dict[str, Measure]:
+def error_rates(detector: Detector, evidence: Evidence, parts: tuple[str, ...]) -> dict[str, Measure]:
     """`ATTACK.tpr`, `.fpr`, `.tnr` and `.fnr` on these parts of the table."""
 
     def flagged(rows: Labelled) -> np.ndarray:
         return (detector.slack(rows.rows, rows.classes, rows.positions) < 0).astype(float)
 
-    legitimate, rate = evidence.legitimate(parts), evidence.spec.false_positive_rate
+    legitimate, rate = evidence.audit[evidence.legitimate(parts)], evidence.spec.false_positive_rate
     alarms, measures = flagged(legitimate), {}
     certified = isinstance(detector, Fitted) and not evidence.doubts
     for attack, every in evidence.edits.items():

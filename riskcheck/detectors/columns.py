@@ -8,7 +8,7 @@ from riskcheck.detectors.scorers import FAR
 from riskcheck.space import Feature
 
 MOST_LEVELS = 32  # of one category; the rarer ones look alike
-NUMBER, GAP = -1, -2
+NUMBER, GAP = -1, -(2**53)  # no real value may equal the mark of a gap
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,10 @@ class Columns:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         values = rows[:, self.sources]
-        matrix = np.nan_to_num((values - self.centres) / self.spreads).clip(-FAR, FAR)
+        matrix, gaps = ((values - self.centres) / self.spreads).clip(-FAR, FAR), np.isnan(values)
+        matrix[gaps] = 0
         marks = self.levels != NUMBER
-        matrix[:, marks] = np.nan_to_num(values[:, marks], nan=GAP) == self.levels[marks]
+        matrix[:, marks] = np.where(gaps[:, marks], self.levels[marks] < NUMBER, values[:, marks] == self.levels[marks])
         return matrix
 
     def name(self, column: int) -> str:

@@ -1,8 +1,12 @@
 """The detectors' inner loops."""
 
+from math import factorial
+
 import numpy as np
 
 from riskcheck.search.compiled import entry_point
+
+_SERIES = tuple(1 / factorial(power) for power in range(12, -1, -1))
 
 
 @entry_point
@@ -17,6 +21,19 @@ def mean_leaf(
                 node = children[node, np.intp(rows[row, columns[node]] > cuts[node])]
             totals[row] += values[node]
     return totals / len(roots)
+
+
+@entry_point
+def bell(squares: np.ndarray) -> None:
+    """Replaces each x by exp(-x / 2), to 13 digits. Unlike the library's `exp`, a series runs several x at once."""
+    for index in range(len(squares)):
+        x = min(max(squares[index], 0.0), 200.0) / -512  # underflow would be slow
+        value = 0.0
+        for term in _SERIES:
+            value = value * x + term
+        for _ in range(8):
+            value *= value
+        squares[index] = value
 
 
 @entry_point

@@ -11,12 +11,18 @@ from riskcheck.judge import Edits, judge
 from riskcheck.measures import Measure
 from riskcheck.models.decision import as_logits
 from riskcheck.search.blackbox import model_lead, search_oracle
+from riskcheck.search.blackbox.ledger import Lead
+from riskcheck.space import TOLERANCE
+
+Detector = Fitted | Deployed
 
 MOST_SEARCHED = 300  # rows, at an effort of 1
+FEWEST_SEARCHED = 30
+FLAGGED = -10.0  # the lead, in log-odds, of an edit flagged by a detector that gives no score
 
 
 def undetected_flips(
-    detector: Fitted | Deployed, problem: Problem, chosen: np.ndarray, known: list[Edits], flips: Measure | None
+    detector: Detector, problem: Problem, chosen: np.ndarray, known: list[Edits], flips: Measure
 ) -> Measure:
     """The share of undetected flips among the problem's `chosen` rows, which are indices in random order.
 
@@ -24,53 +30,63 @@ def undetected_flips(
     and so do its doubts.
     """
     known = [Edits(each.rows[chosen], each.perceptibility[chosen], each.scores[chosen]) for each in known]
-    problem = replace(problem[chosen], budget_only=True)
-    undetected = np.any([_passes(detector, problem, each) for each in known], axis=0)
+    problem, limit = replace(problem[chosen], budget_only=True), problem.budget + TOLERANCE
+    least = np.min([_unflagged_sizes(detector, problem, each) for each in known], axis=0)
     # Where no attack found any flip, a search under one more condition would find none either.
-    caught = np.any([each.within(problem.budget) for each in known], axis=0) & ~undetected
+    flipped = flips.values[chosen].astype(bool)
     # The sample ends where the search's share of work does; the order is random, so it stays a fair sample.
-    kept = np.cumsum(caught) <= max(MOST_SEARCHED * problem.effort, 30)
-    late, doubts = np.zeros(len(problem), bool), tuple[str, ...]()
+    kept = np.cumsum(flipped & (least > limit)) <= max(MOST_SEARCHED * problem.effort, FEWEST_SEARCHED)
+    late, overshoots, doubts = np.zeros(len(problem), bool), [], tuple[str, ...]()
     # Climbing on scores stops at a wall of flagged edits, so what it leaves is searched again on yes or no alone.
     for graded in (False,) if problem.victim.model.labels_only else (True, False):
-        if (searched := caught & kept & ~undetected).any():
+        if (searched := flipped & kept & (least > limit)).any():
             part, starts = problem[searched], np.stack([each.rows[searched] for each in known], axis=1)
-            proposal = search_oracle(part, _Lead(detector, part), starts, graded)
-            undetected[searched] = _passes(detector, part, judge(part, proposal.rows))
-            late[searched] |= False if proposal.late is None else proposal.late
-            doubts = proposal.doubts
-    proved = None
-    if flips is not None:
-        at = np.searchsorted(flips.positions, problem.positions)
-        proved = None if flips.proved is None else flips.proved[at][kept]
-        late |= False if flips.late is None else flips.late[at]
-        doubts += flips.doubts
-    values, late = undetected[kept].astype(float), late[kept]
-    return Measure(problem.positions[kept], values, flattered="low", proved=proved, late=late, doubts=doubts)
+            found = search_oracle(part, _lead(detector, part, graded), starts, graded)
+            least[searched] = np.minimum(least[searched], _unflagged_sizes(detector, part, judge(part, found.rows)))
+            overshoots.append(1.0 if found.overshoot is None else found.overshoot.max())
+            late[searched] |= False if found.late is None else found.late
+            doubts = found.doubts
+    late |= False if flips.late is None else flips.late[chosen]
+    undetected, near = least <= limit, least <= limit * min(overshoots, default=1.0)
+    near |= False if flips.feared is None else ~flipped & flips.feared[chosen]
+    return Measure(
+        problem.positions[kept],
+        undetected[kept].astype(float),
+        flattered="low",
+        proved=None if flips.proved is None else flips.proved[chosen][kept],
+        late=late[kept],
+        feared=(undetected | near & ~late)[kept],
+        doubts=doubts + flips.doubts,
+    )
 
 
-def _passes(detector: Fitted | Deployed, problem: Problem, edits: Edits) -> np.ndarray:
-    passes = edits.within(problem.budget)
-    rows, classes = edits.rows[passes], problem.victim.predict(edits.rows[passes], edits.scores[passes])
-    passes[passes] = detector.slack(rows, classes, problem.positions[passes]) >= 0
-    return passes
+def _unflagged_sizes(detector: Detector, problem: Problem, edits: Edits) -> np.ndarray:
+    """Each edit's perceptibility; inf if it is flagged."""
+    sizes, found = edits.perceptibility.copy(), np.flatnonzero(edits.found)
+    classes = problem.victim.predict(edits.rows[found], edits.scores[found])
+    sizes[found[detector.slack(edits.rows[found], classes, problem.positions[found]) < 0]] = np.inf
+    return sizes
 
 
-class _Lead:
-    """Positive where an edit both flips and passes; otherwise less by how far it falls short of each."""
+def _lead(detector: Detector, problem: Problem, graded: bool) -> Lead:
+    """Positive where an edit both flips and passes. If `graded`, it is otherwise the worse of its two shortfalls."""
+    of_model = model_lead(problem)
 
-    def __init__(self, detector: Fitted | Deployed, problem: Problem) -> None:
-        self.detector, self.problem, self.model_lead = detector, problem, model_lead(problem)
+    def lead(edits: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        slack = detector.slack(edits, _nearest_wanted(problem, edits, rows), problem.positions[rows])
+        leads = np.where(np.isneginf(slack), FLAGGED, slack + 1e-12)
+        if graded:
+            return np.minimum(leads, of_model(edits, rows))
+        passes = leads > 0  # the model need not be asked about the others
+        leads[passes] = of_model(edits[passes], rows[passes])
+        return leads
 
-    def __call__(self, edits: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        lead = self.model_lead(edits, rows)
-        slack = self.detector.slack(edits, self._classes(edits, rows), self.problem.positions[rows])
-        slack = np.where(np.isneginf(slack), -10, slack + 1e-12)
-        return np.minimum(lead, slack)
+    return lead
 
-    def _classes(self, edits: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The wanted class that each edit is nearest to, whose threshold it would have to pass."""
-        wanted, victim = self.problem.wanted[rows], self.problem.victim
-        if wanted.sum() == len(wanted):
-            return wanted.argmax(axis=1)
-        return np.where(wanted, victim.decision.adjust(as_logits(victim.scores(edits))), -np.inf).argmax(axis=1)
+
+def _nearest_wanted(problem: Problem, edits: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The wanted class that each edit is nearest to, whose threshold it would have to pass."""
+    wanted, victim = problem.wanted[rows], problem.victim
+    if wanted.sum() == len(wanted):
+        return wanted.argmax(axis=1)
+    return np.where(wanted, victim.decision.adjust(as_logits(victim.scores(edits))), -np.inf).argmax(axis=1)

@@ -50,11 +50,11 @@ class Evidence:
         self._examples: dict[tuple[str, int], Examples] = {}
 
     def within(self, rows: Labelled, parts: tuple[str, ...]) -> Labelled:
-        return rows[np.isin(self.split.parts[rows.positions], parts)]
+        return rows[self.split.mask(*parts)[rows.positions]]
 
-    def legitimate(self, parts: tuple[str, ...]) -> Labelled:
-        """The unedited rows of the guarded classes."""
-        return self.within(self.audit[np.isin(self.audit.classes, self.classes)], parts)
+    def legitimate(self, parts: tuple[str, ...]) -> np.ndarray:
+        """The positions of the guarded classes' rows."""
+        return np.flatnonzero(np.isin(self.audit.classes, self.classes) & self.split.mask(*parts))
 
     def examples(self, part: str, predicted: int) -> Examples:
         if (part, predicted) not in self._examples:

@@ -4,6 +4,7 @@ Stored models name these classes and their fields. Renaming one needs a new `ser
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 FAR = 1e6  # a distance, in standard deviations, that stands for infinity
-CELLS_A_BATCH = 1_000_000
+CELLS_A_BATCH = 250_000
 
 
 class Scorer(ABC):
@@ -39,16 +40,24 @@ class Kernel(Scorer):
     sigma: float
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        batches = np.array_split(rows, 1 + len(rows) * len(self.centres) // CELLS_A_BATCH)
-        return np.concatenate([gaussian(batch, self.centres, self.sigma) @ self.weights for batch in batches])
+        return np.concatenate([bumps @ self.weights for bumps in gaussians(rows, self.centres, self.sigma)])
 
 
-def gaussian(rows: np.ndarray, centres: np.ndarray, sigma: float) -> np.ndarray:
-    rows, centres = rows / sigma, centres / sigma
-    exponents = rows @ centres.T
-    exponents -= (rows**2).sum(axis=1, keepdims=True) / 2
-    exponents -= (centres**2).sum(axis=1) / 2
-    return np.exp(exponents.clip(-100, 0, out=exponents), out=exponents)  # underflow would be slow
+def gaussians(rows: np.ndarray, centres: np.ndarray, sigma: float) -> Iterator[np.ndarray]:
+    """The kernel between each row and each centre, a batch of rows at a time."""
+    from riskcheck.detectors.compiled import bell
+
+    for squares in _squared_distances(rows / sigma, centres / sigma):
+        bell(squares.ravel())
+        yield squares
+
+
+def _squared_distances(rows: np.ndarray, points: np.ndarray) -> Iterator[np.ndarray]:
+    """|r|² - 2 r·p + |p|², as one matrix product for each batch of rows."""
+    left = np.column_stack([(rows**2).sum(axis=1), -2 * rows, np.ones(len(rows))])
+    right = np.column_stack([np.ones(len(points)), points, (points**2).sum(axis=1)])
+    for batch in np.array_split(left, 1 + len(rows) * len(points) // CELLS_A_BATCH):
+        yield batch @ right.T
 
 
 @dataclass(eq=False)
@@ -60,15 +69,15 @@ class Neighbours(Scorer):
     count: int
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        to_legitimate, to_edits = (index.kneighbors(rows)[0].mean(axis=1) + 1e-6 for index in self._indexes)
+        to_legitimate, to_edits = (self._distance(rows, points) + 1e-6 for points in (self.legitimate, self.edits))
         return (to_legitimate - to_edits) / (to_legitimate + to_edits)
 
-    @cached_property
-    def _indexes(self) -> list[Any]:
-        from sklearn.neighbors import NearestNeighbors
-
-        kinds = (self.legitimate, self.edits)
-        return [NearestNeighbors(n_neighbors=min(self.count, len(rows)), algorithm="brute").fit(rows) for rows in kinds]
+    def _distance(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+        count, means = min(self.count, len(points)), []
+        for squares in _squared_distances(rows, points):
+            squares.partition(count - 1)
+            means.append(np.sqrt(squares[:, :count].clip(0)).mean(axis=1))
+        return np.concatenate(means)
 
 
 @dataclass(eq=False)
@@ -82,7 +91,7 @@ class Boosted(Scorer):
     def _booster(self) -> Any:
         import xgboost
 
-        return xgboost.Booster(model_file=bytearray(self.model.tobytes()))
+        return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.model.tobytes()))
 
 
 @dataclass(eq=False)

@@ -22,7 +22,7 @@ from riskcheck.errors import InputError, suggestion
 from riskcheck.names import UNKNOWN, positions
 from riskcheck.space import Feature, Space
 
-FORMAT = 1
+FORMAT = 2  # format 1 marked a gap with the level -2, which `Columns` reads as it did
 CLASS_COLUMN = "_predicted"
 
 

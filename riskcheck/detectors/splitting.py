@@ -1,6 +1,7 @@
 """Which audit rows fit, tune, calibrate and test. An edit goes where its source row goes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -18,12 +19,20 @@ class Split:
     groups: np.ndarray  # a number for each row's group
     order: np.ndarray  # the positions, shuffled
 
+    def mask(self, *parts: str) -> np.ndarray:
+        """Whether each audit row is in one of these parts."""
+        return np.any([self._masks[part] for part in parts], axis=0)
+
     def among(self, chosen: np.ndarray, *parts: str) -> np.ndarray:
         """The positions of the `chosen` rows in these parts, in random order."""
-        return self.order[(chosen & np.isin(self.parts, parts))[self.order]]
+        return self.order[(chosen & self.mask(*parts))[self.order]]
 
     def one_for_each_group(self, positions: np.ndarray) -> np.ndarray:
         return positions[~pd.Series(self.groups[positions]).duplicated().to_numpy()]
+
+    @cached_property
+    def _masks(self) -> dict[str, np.ndarray]:
+        return {part: self.parts == part for part in SHARES | REPEAT_SHARES}
 
 
 def split_rows(setup: Setup, seen: np.ndarray) -> Split:

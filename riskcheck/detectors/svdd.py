@@ -7,7 +7,7 @@ import numpy as np
 from riskcheck.detectors.examples import FEWEST_EDITS, Examples
 from riskcheck.detectors.llm import ERROR_CAP, vote
 from riskcheck.detectors.rules import learn_rules
-from riskcheck.detectors.scorers import Kernel, Vote, gaussian
+from riskcheck.detectors.scorers import Kernel, Vote, gaussians
 from riskcheck.plugins import Range
 
 MOST_ROWS = 800  # of each kind in one fit, whose kernel matrix is quadratic in them
@@ -53,7 +53,7 @@ def fit_sphere(
     rows, sizes = np.concatenate([targets, negatives]), [len(targets), len(negatives)]
     lows = np.repeat([0, -1 / (OTHERS_IN * len(negatives))], sizes)
     highs = np.repeat([1 / (EDITS_OUT * len(targets)), 0], sizes)
-    kernel = gaussian(rows, rows, sigma)
+    kernel = np.concatenate([*gaussians(rows, rows, sigma)])
     beta = solve_sphere(kernel, lows, highs, tolerance * kernel[: len(targets), : len(targets)].mean())
     scores, support = kernel @ beta, beta != 0
     # Rows whose coefficient could fall lie on or outside the surface; those whose could rise, on or inside it.

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 from scipy.stats import beta
 
 from riskcheck.detectors import Examples, svdd
@@ -12,7 +13,7 @@ from riskcheck.detectors.compiled import solve_sphere
 from riskcheck.detectors.llm import llm
 from riskcheck.detectors.regions import inside, llm_zero
 from riskcheck.detectors.rules import learn_rules
-from riskcheck.detectors.scorers import Forest, gaussian
+from riskcheck.detectors.scorers import Forest, Kernel, Neighbours, gaussians
 from riskcheck.detectors.unsupervised import isolation_forest
 from riskcheck.plugins import load_plugin, plugin_names
 from riskcheck.space import Feature
@@ -105,7 +106,7 @@ def test_inside_keeps_a_region_on_a_grid_that_both_kinds_share():
 def test_the_sphere_solver_matches_a_general_one(seed):
     random = np.random.default_rng(seed)
     rows = random.standard_normal((50, 3)) + (np.arange(50) < 30)[:, None]
-    kernel = gaussian(rows, rows, random.uniform(0.5, 2))
+    (kernel,) = gaussians(rows, rows, random.uniform(0.5, 2))
     lows, highs = np.repeat([0, -0.1], [30, 20]), np.repeat([0.15, 0], [30, 20])
     general = minimize(
         lambda beta: (beta @ kernel @ beta, 2 * kernel @ beta),
@@ -141,6 +142,26 @@ def test_stored_forests_score_as_scikit_learn_does():
     assert Forest.of(trees, [t.value[:, 0, 1] for t in trees])(fresh) == pytest.approx(model.predict_proba(fresh)[:, 1])
     native = -np.log(-IsolationForest(random_state=0).fit(rows).score_samples(fresh))
     assert np.corrcoef(isolation_forest(Examples(rows, rows[:0]))(fresh), native)[0, 1] == pytest.approx(-1)
+
+
+@pytest.mark.parametrize("sigma", [0.05, 1, 30])
+def test_a_kernel_is_the_sum_of_its_bumps(sigma):
+    rows, centres = np.random.default_rng(0).standard_normal((2, 700, 3))
+    expected = np.exp(-cdist(rows, centres, "sqeuclidean") / 2 / sigma**2).sum(axis=1)
+    assert Kernel(centres, np.ones(700), sigma)(rows) == pytest.approx(expected, rel=1e-11, abs=1e-40)
+
+
+@pytest.mark.parametrize("count", [1, 7, 50])
+def test_neighbours_match_brute_force(count):
+    rows, legitimate, edits = np.split(np.random.default_rng(0).standard_normal((1420, 3)), [700, 1400])
+    usual, edited = (np.sort(cdist(rows, kind))[:, :count].mean(axis=1) for kind in (legitimate, edits))
+    assert Neighbours(legitimate, edits, count)(rows) == pytest.approx((usual - edited) / (usual + edited), abs=1e-4)
+
+
+def test_no_number_is_read_as_a_gap():
+    rows = np.append(np.arange(-9.0, 3), np.nan)[:, None]
+    columns = Columns.fit((Feature("delay", "integer", step=1),), rows, ["delay"])
+    assert (columns(rows)[:, 1] == np.isnan(rows[:, 0])).all()
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from riskcheck.detectors.fitting import Fitted, Guard, Learnt
 from riskcheck.detectors.splitting import SHARES
 from riskcheck.errors import InputError
 from riskcheck.judge import judge
+from riskcheck.measures import Measure
 from riskcheck.plugins import plugin_names
 from riskcheck.preparation import prepare
 from tests.support import suite
@@ -54,7 +55,9 @@ def moved(setup, to):
 
 
 def detect(setup, **edits):
-    return check_detectors(plan_detectors(setup), setup, edits or {"minimal": moved(setup, 0.001)}, lambda name: None)
+    problem, edits = setup.candidate.problem, edits or {"minimal": moved(setup, 0.001)}
+    flips = Measure(problem.positions, np.any([each.within(problem.budget) for each in edits.values()], axis=0))
+    return check_detectors(plan_detectors(setup), setup, edits, lambda name: None, flips)
 
 
 def factory(body):
