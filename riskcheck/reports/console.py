@@ -2,18 +2,17 @@
 
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from riskcheck.analysis.limits import figure
-from riskcheck.errors import printable
+from riskcheck.analysis.limits import figure, share
+from riskcheck.errors import counted
 from riskcheck.reports import wording
 from riskcheck.result import DataCheck, FieldReach, Gate, ModelFacts, Result
 
-MOST_FIELDS = 25
 MOST_EXAMPLES = 4
 MOST_PARTS = 12
 
@@ -25,7 +24,7 @@ class _Page:
         self.console = Console(width=None if sys.stdout.isatty() else 160, highlight=False)
 
     def line(self, text: str = "", style: str = "", indent: int = 0) -> None:
-        text, margin = printable(text).replace("\n", " "), " " * indent
+        text, margin = _flat(text), " " * indent
         if sys.stdout.isatty():
             text = f"\n{margin}".join(textwrap.wrap(text, self.console.width - indent, break_long_words=False))
         self.console.print(Text(margin + text, style), soft_wrap=True)
@@ -37,15 +36,19 @@ class _Page:
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table = Table(*header, box=None, header_style="dim", padding=(0, 0, 0, 2))
         for row in rows:
-            table.add_row(*(Text(printable(cell).replace("\n", " ")) for cell in row))
+            table.add_row(*(Text(_flat(cell)) for cell in row))
         self.console.print(table)
+
+
+def _flat(text: str) -> str:
+    return wording.one_line(text, len(text))
 
 
 def print_result(result: Result) -> None:
     page = _Page()
     page.line()
     page.line(f"{result.verdict.upper()}: {result.name}", _COLOURS[result.verdict])
-    page.line(wording.headline(result))
+    page.line(f"{wording.tally(result)} {wording.headline(result)}")
     page.line(f"Model: {result.model.kind}. {wording.cutoff(result.model)}")
     page.line(f"Search: {result.attacks['minimal'].method}.")
     for note in result.notes:
@@ -53,16 +56,20 @@ def print_result(result: Result) -> None:
     page.heading("Gates")
     for gate in result.gates:
         _gate(page, gate)
-    _fields(page, result.fields, with_use=True)
+    movable = wording.movable(result.fields)
+    page.heading(wording.ALLOWED)
+    rows = ([field.name, field.allows, share(field.used)] for field in movable[: wording.MOST_FIELDS])
+    page.table(["field", "change", "share of flips that use it"], rows)
+    _more(page, movable, wording.MOST_FIELDS, indent=2)
+    _out_of_reach(page, wording.OUT_OF_REACH, result.fields)
     if advice := wording.remedies(result):
         page.heading("What to do")
         page.line(advice, indent=2)
     if len(result.attacks) > 1:
-        _metrics(page, result, "Attacks", {name: name for name in result.attacks}, _OF_ATTACKS)
+        page.heading("Attacks")
+        page.table(["", *_OF_ATTACKS.values()], ([n, *_figures(result, n, _OF_ATTACKS)] for n in result.attacks))
     if result.detectors:
-        _metrics(
-            page, result, "Detectors", {d["name"]: f"detector.{d['name']}" for d in result.detectors}, _OF_DETECTORS
-        )
+        _detectors(page, result)
     if result.examples and sys.stdout.isatty():
         page.heading("Example edits")
         for example in result.examples[:: -(-len(result.examples) // MOST_EXAMPLES)]:
@@ -83,12 +90,14 @@ def print_plan(
     checks: list[DataCheck],
 ) -> None:
     page = _Page()
-    page.line(f"{name} is ready to run: {attacked:,} rows to attack.", _COLOURS["pass"])
+    page.line(f"{name} is ready to run: {counted(attacked, 'row')} to attack.", _COLOURS["pass"])
     page.line(f"Model: {model.kind}. {wording.cutoff(model)}")
     page.heading("Gates")
     for gate, needs in gates:
         page.line(f"{gate}: {needs}.", indent=2)
-    _fields(page, fields, with_use=False)
+    page.heading(wording.ALLOWED)
+    page.table(["field", "change"], ([field.name, field.allows] for field in wording.movable(fields)))
+    _out_of_reach(page, "Out of the budget's reach", fields)
     _data_checks(page, checks)
 
 
@@ -101,34 +110,36 @@ _OF_ATTACKS = {
 _OF_DETECTORS = {"minimal.fpr": "false alarms", "minimal.tpr": "edits caught", "undetected_flip_rate": "flips unseen"}
 
 
-def _metrics(page: _Page, result: Result, title: str, prefixes: dict[str, str], columns: dict[str, str]) -> None:
-    page.heading(title)
+def _figures(result: Result, prefix: str, keys: Iterable[str]) -> list[str]:
+    return [figure(f".{key}", result.metrics.get(f"{prefix}.{key}")) for key in keys]
+
+
+def _detectors(page: _Page, result: Result) -> None:
+    page.heading("Detectors, on the rows set aside to test them")
     rows = [
-        [name, *(figure(f".{key}", result.metrics.get(f"{prefix}.{key}")) for key in columns)]
-        for name, prefix in prefixes.items()
+        [d["name"], *_figures(result, f"detector.{d['name']}", _OF_DETECTORS), figure("flip_rate", d.get("flip_rate"))]
+        for d in result.detectors
     ]
-    page.table(["", *columns.values()], rows)
+    page.table(["", *_OF_DETECTORS.values(), "flips without it"], rows)
 
 
 def _gate(page: _Page, gate: Gate) -> None:
     page.line(f"{wording.status(gate)}  {gate.name}", _COLOURS[gate.verdict], indent=2)
     page.line(gate.reason, indent=4)
-    for part in sorted(gate.parts, key=lambda part: part.verdict == "pass")[:MOST_PARTS]:
-        page.line(f"{part.verdict}: {part.name}, {figure(gate.metric, part.value)} of {part.rows:,} rows", "dim", 4)
-    if len(gate.parts) > MOST_PARTS:
-        page.line(f"and {len(gate.parts) - MOST_PARTS} more in the report", "dim", 4)
+    for part in wording.worst_first(gate)[:MOST_PARTS]:
+        measured = f"{figure(gate.metric, part.value)} of {counted(part.rows, 'row')}"
+        page.line(f"{part.verdict}: {part.name}, {measured}", "dim", 4)
+    _more(page, gate.parts, MOST_PARTS, indent=4)
 
 
-def _fields(page: _Page, fields: list[FieldReach], with_use: bool) -> None:
-    movable = sorted((field for field in fields if field.status == "movable"), key=lambda field: -field.used)
-    page.heading("What the budget allows, one field at a time")
-    header = ["field", "change", "share of flips that use it"][: 2 + with_use]
-    page.table(header, ([f.name, f.allows, f"{f.used:.0%}"][: len(header)] for f in movable[:MOST_FIELDS]))
-    if len(movable) > MOST_FIELDS:
-        page.line(f"and {len(movable) - MOST_FIELDS} more in the report", indent=2)
+def _more(page: _Page, items: Sized, most: int, indent: int) -> None:
+    if len(items) > most:
+        page.line(f"and {len(items) - most:,} more in the report", "dim", indent)
+
+
+def _out_of_reach(page: _Page, heading: str, fields: list[FieldReach]) -> None:
     if beyond := wording.out_of_reach(fields):
-        share = ", with the share of rows that each flips alone" * with_use
-        page.heading(f"Out of the budget's reach{share}")
+        page.heading(heading)
         page.line(", ".join(beyond), indent=2)
 
 

@@ -8,8 +8,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from riskcheck.analysis.limits import figure
+from riskcheck.analysis.limits import figure, share
 from riskcheck.analysis.reach import amount
+from riskcheck.errors import counted
 from riskcheck.reports import wording
 from riskcheck.reports.charts import Chart, round_ticks, share_ticks
 from riskcheck.result import EarlierRun, FieldReach, GatePart, Result
@@ -51,8 +52,8 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.globals |= {"wording": wording, "figure": _figure, "measured": _measured, "values": _values}
-    environment.filters |= {"share": wording.share, "whole": "{:,}".format, "short": wording.one_line}
-    environment.filters |= {"digits": "{:.3g}".format, "settings": _settings}
+    environment.filters |= {"share": share, "whole": "{:,}".format, "short": wording.one_line}
+    environment.filters |= {"digits": "{:.3g}".format, "settings": _settings, "counted": counted}
     return environment
 
 

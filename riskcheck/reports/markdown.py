@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
+from riskcheck.analysis.limits import share
 from riskcheck.reports import wording
 from riskcheck.reports.wording import one_line
 from riskcheck.result import Result
@@ -35,9 +36,9 @@ def _lines(result: Result) -> Iterator[str]:
         yield f"\n**What to do.** {advice}"
     if beyond := wording.out_of_reach(result.fields, _code):
         yield f"\n**{wording.OUT_OF_REACH}:** {', '.join(wording.first_few(beyond, 50))}."
-    yield "\n**What the budget allows, one field at a time:**\n"
+    yield f"\n**{wording.ALLOWED}:**\n"
     allowed = [
-        f"{_code(field.name)}: {field.allows}" + f" (used by {field.used:.0%} of the flips)" * (field.used >= 0.005)
+        f"{_code(field.name)}: {field.allows}" + f" (used by {share(field.used)} of the flips)" * (field.used > 0)
         for field in wording.movable(result.fields)
     ]
     yield from (f"- {line}" for line in wording.first_few(allowed, MOST_FIELDS))

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 
-from riskcheck.analysis.limits import figure
-from riskcheck.errors import printable
-from riskcheck.result import FieldReach, Gate, GatePart, ModelFacts, Result
+from riskcheck.analysis.limits import figure, share
+from riskcheck.errors import counted, printable
+from riskcheck.result import SEVERITY, FieldReach, Gate, GatePart, ModelFacts, Result
 from riskcheck.suite import GateSpec
 
+MOST_FIELDS = 25
+MOST_PARTS = 50
+ALLOWED = "What the budget allows, one field at a time"
 OUT_OF_REACH = "Out of the budget's reach, with the share of rows that each field flips alone"
 
 _MEANINGS = {
@@ -21,11 +24,11 @@ _MEANINGS = {
     "unexpected_row_rate": "The share of real rows that break the stated expectations",
 }
 _OF_DETECTORS = {
-    "undetected_flip_rate": "The share of decisions changed without an alarm from {}",
-    "tpr": "The share of edits that {} flags",
-    "fnr": "The share of edits that {} misses",
-    "fpr": "The share of real rows that {} flags",
-    "tnr": "The share of real rows that {} lets through",
+    "undetected_flip_rate": "The share of decisions changed without an alarm from “{0}”",
+    "tpr": "The share of the edits by “{1}” that “{0}” flags",
+    "fnr": "The share of the edits by “{1}” that “{0}” misses",
+    "fpr": "The share of real rows that “{0}” flags",
+    "tnr": "The share of real rows that “{0}” lets through",
 }
 _COMPARISONS = {"<=": "at most", "<": "below", ">=": "at least", ">": "above"}
 
@@ -34,11 +37,6 @@ def one_line(text: object, most: int = 200) -> str:
     """Users' text without control characters, and without its middle if it is too long."""
     line = printable(str(text)).replace("\n", " ")
     return line if len(line) <= most else f"{line[: most // 2]}…{line[-most // 2 + 1 :]}"
-
-
-def share(value: float) -> str:
-    """Never rounded to none or to all, which would hide the few rows that are the exception."""
-    return "under 0.1%" if 0 < value < 0.0005 else "over 99.9%" if 0.9995 <= value < 1 else f"{value:.1%}"
 
 
 def tally(result: Result) -> str:
@@ -51,7 +49,7 @@ def tally(result: Result) -> str:
     evidence = {gate.evidence for gate in gates} if result.passed else set()
     basis = " on a search, not a proof" if "searched" in evidence else ", with proof" if "proved" in evidence else ""
     warnings = sum(gate.level == "warn" and gate.verdict != "pass" for gate in result.gates)
-    return f"{subject} {outcome}{basis}." + f" {warnings} warning{'s' * (warnings > 1)}." * bool(warnings)
+    return f"{subject} {outcome}{basis}." + f" {counted(warnings, 'warning')}." * bool(warnings)
 
 
 def headline(result: Result) -> str:
@@ -59,15 +57,14 @@ def headline(result: Result) -> str:
     flipped, safe, undecided = (share(result.metrics[key] or 0) for key in keys)
     outcome = "reversed" if result.goal == "any" else f"turned into “{result.goal}”"
     return (
-        f"{flipped.capitalize()} of {result.attacked:,} decisions can be {outcome} by an edit that an expert would "
-        f"not notice (perceptibility up to {result.budget:g}). "
-        f"{safe.capitalize()} are proved safe, and {undecided} are undecided."
+        f"{flipped} of {counted(result.attacked, 'decision')} can be {outcome} by an edit that an expert would "
+        f"not notice (perceptibility up to {result.budget:g}). {safe} are proved safe, and {undecided} are undecided."
     )
 
 
 def cutoff(model: ModelFacts) -> str:
-    shares = ", ".join(f"{share(each)} {name}" for name, each in zip(model.classes, model.shares, strict=True))
-    return f"Cut-off: {model.cutoff}. It predicts {shares}."
+    shares = ", ".join(f"“{name}” for {share(each)}" for name, each in zip(model.classes, model.shares, strict=True))
+    return f"Cut-off: {model.cutoff}. It predicts {shares} of the rows."
 
 
 def status(gate: Gate) -> str:
@@ -81,7 +78,7 @@ def requirement(gate: Gate) -> str:
     """A gate in plain words."""
     subject, (first, *rest) = _MEANINGS.get(gate.metric, gate.metric), gate.metric.split(".")
     if first == "detector":
-        subject = _OF_DETECTORS[rest[-1]].format(rest[0])
+        subject = _OF_DETECTORS[rest[-1]].format(*rest)
     comparison = _COMPARISONS[GateSpec(check=gate.check).parts[1]]
     where = f", for each value of {gate.by}" if gate.by else ""
     verb = "must" if gate.level == "fail" else "should"
@@ -89,13 +86,13 @@ def requirement(gate: Gate) -> str:
 
 
 def worst_first(gate: Gate) -> list[GatePart]:
-    return sorted(gate.parts, key=lambda part: ("fail", "inconclusive", "pass").index(part.verdict))
+    return sorted(gate.parts, key=lambda part: -SEVERITY.index(part.verdict))
 
 
-def gate_lines(gate: Gate, most_parts: int = 50) -> list[str]:
+def gate_lines(gate: Gate) -> list[str]:
     """A gate's reason, then each class or segment, for a test's output."""
     parts = [f"{part.verdict}: {part.name}: {part.reason}" for part in worst_first(gate)]
-    return [one_line(line, 600) for line in (f"{status(gate)}: {gate.reason}", *first_few(parts, most_parts))]
+    return [one_line(line, 600) for line in (f"{status(gate)}: {gate.reason}", *first_few(parts, MOST_PARTS))]
 
 
 def first_few(items: list[str], most: int) -> list[str]:
@@ -108,12 +105,12 @@ def movable(fields: list[FieldReach]) -> list[FieldReach]:
 
 
 def remedies(result: Result, quote: Callable[[str], str] = str) -> str:
-    """As in "Verify income: 47% → 12%; also duration: → 3%."; empty if there is none."""
+    """As in "Verify income: 47.0% → 12.5%; also duration: → 3.1%."; empty if there is none."""
     if not result.remedies:
         return ""
     first, *rest = result.remedies
-    steps = [f"Verify {quote(first.field)}: {result.metrics['flip_rate']:.0%} → {first.flip_rate:.0%}"]
-    return "; ".join(steps + [f"also {quote(each.field)}: → {each.flip_rate:.0%}" for each in rest]) + "."
+    steps = [f"Verify {quote(first.field)}: {share(result.metrics['flip_rate'] or 0)} → {share(first.flip_rate)}"]
+    return "; ".join(steps + [f"also {quote(each.field)}: → {share(each.flip_rate)}" for each in rest]) + "."
 
 
 def out_of_reach(fields: list[FieldReach], quote: Callable[[str], str] = str) -> list[str]:
@@ -122,10 +119,10 @@ def out_of_reach(fields: list[FieldReach], quote: Callable[[str], str] = str) ->
     return [quote(f.name) + ("" if f.flips_alone is None else f" {share(f.flips_alone)}") for f in beyond]
 
 
-def context(result: Result, most_fields: int = 25) -> list[str]:
+def context(result: Result) -> list[str]:
     """What must be read beside any verdict, as lines of plain text."""
-    allowed = first_few([f"{field.name} {field.allows}" for field in movable(result.fields)], most_fields)
+    allowed = first_few([f"{field.name} {field.allows}" for field in movable(result.fields)], MOST_FIELDS)
     lines = [headline(result), cutoff(result.model), *result.notes, f"The budget allows: {'; '.join(allowed)}."]
     if beyond := out_of_reach(result.fields):
-        lines.append(f"{OUT_OF_REACH}: {', '.join(first_few(beyond, most_fields))}.")
+        lines.append(f"{OUT_OF_REACH}: {', '.join(first_few(beyond, MOST_FIELDS))}.")
     return [one_line(line, 5000) for line in lines]

@@ -115,9 +115,11 @@ def test_a_wide_audit_stays_small_and_its_summary_keeps_the_gates(hostile_result
     assert all(gate.name in summary for gate in gates)
 
 
-def test_a_rare_flip_is_not_rounded_away():
-    shares = [wording.share(value) for value in (0, 1e-5, 0.1234, 1 - 1e-5, 1)]
-    assert shares == ["0.0%", "under 0.1%", "12.3%", "over 99.9%", "100.0%"]
+def test_a_rare_flip_is_not_rounded_away(hostile_result):
+    metrics = hostile_result.metrics | {"flip_rate": 1e-4, "proved_safe_rate": 1 - 1e-4}
+    result = hostile_result.model_copy(update={"metrics": metrics})
+    assert wording.headline(result).startswith("0.010% of") and "99.990% are proved" in wording.headline(result)
+    assert ": 0.010% →" in wording.remedies(result)
 
 
 def test_axes_end_on_round_numbers_and_place_points_in_proportion():
