@@ -30,7 +30,7 @@ def verify(source: str, trust_pickle: bool, tracking_uri: str | None, **given: A
         names = dict.fromkeys("detector.*" if name.startswith("detector.") else name for name in found.unchecked)
         print(f"Not replayed: {', '.join(map(one_line, first_few(list(names), 8)))}.")
     if not files.comparable(result):
-        print("Not compared: the report, the summary and junit.xml, which another version of riskcheck wrote.")
+        print("Of the reports, which another version of riskcheck wrote, only the verdicts were compared.")
     holds = not any(check.mismatches for check in checks)
     outcome = "Verified: the evidence bears out" if holds else "NOT VERIFIED: the evidence does not bear out"
     print(f"{outcome} the audit of {one_line(result.name)}, whose verdict is {result.verdict}.")

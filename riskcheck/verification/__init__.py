@@ -46,9 +46,8 @@ def verify_result(result: Result, trust_pickle: bool, tracking_uri: str, **given
         Check("a fresh search of a sample of the safe rows flips none", list(evidence.proofs(findings))),
         Check("the metrics follow", list(figures.metrics(result, setup, findings, measures))),
         Check("the gates and the verdict follow", list(figures.gates(result, setup, measures))),
+        Check("the report, the summary and junit.xml say the same", list(files.reports(result))),
     ]
-    if files.comparable(result):
-        checks.append(Check("the report, the summary and junit.xml say the same", list(files.reports(result))))
     return Verification(checks, [name for name in result.metrics if name not in measures])
 
 

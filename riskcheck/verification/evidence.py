@@ -8,7 +8,7 @@ import pandas as pd
 
 from riskcheck.attacks import Problem, Proposal
 from riskcheck.attacks.minimal import minimal
-from riskcheck.campaign import AttackRun, Findings
+from riskcheck.campaign import LEAST_EFFORT, AttackRun, Findings
 from riskcheck.errors import InputError, listed
 from riskcheck.judge import judge
 from riskcheck.preparation import Setup
@@ -55,7 +55,8 @@ def rejudge(result: Result, setup: Setup) -> tuple[Findings, list[str]]:
                 rejected.append(f"{name}: the edit {fault} in {_named(samples['_row'][found])}")
         runs[name] = AttackRun(edits, Proposal(proposed), {}, 0)
     bounds = _lines(result, "minimal")["lower_bound"].to_numpy(float, na_value=np.nan)
-    return Findings(problem, runs, bounds, np.zeros(len(problem), bool), ()), rejected
+    doubts = ("too little effort",) * (problem.effort < LEAST_EFFORT)  # the search's own doubts leave no trace
+    return Findings(problem, runs, bounds, np.zeros(len(problem), bool), doubts), rejected
 
 
 def rows(result: Result, setup: Setup, findings: Findings) -> Iterator[str]:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from math import inf, isclose
+from operator import attrgetter
 
 from riskcheck.analysis.examples import example_edits
 from riskcheck.analysis.gates import judge_gates, overall_verdict
 from riskcheck.analysis.limits import Limit
 from riskcheck.analysis.metrics import robustness_curve, search_measures, table_measures
-from riskcheck.analysis.reach import field_reach
+from riskcheck.analysis.reach import field_reach, with_use
 from riskcheck.analysis.validity import check_tables
 from riskcheck.assembly import model_facts
 from riskcheck.campaign import Findings
@@ -16,6 +17,12 @@ from riskcheck.measures import Measure
 from riskcheck.preparation import Setup
 from riskcheck.result import Gate, GatePart, Result
 from riskcheck.suite import GateSpec
+
+# What the evidence settles; the rest of each is wording, or was measured by a search.
+_OF_MODEL = attrgetter("classes", "cutoff", "shares")
+_OF_FIELD = attrgetter("name", "importance", "status", "allows", "used")
+_OF_EXAMPLE = attrgetter("row", "id", "before", "after", "changes")
+_OF_GATE = attrgetter("name", "check", "by", "level", "metric", "limit")
 
 
 def remeasure(setup: Setup, findings: Findings) -> dict[str, Measure]:
@@ -30,26 +37,28 @@ def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str
         if not same(stored := result.metrics.get(name), value):
             yield f"{name} is stored as {stored}; the evidence gives {value}"
     suite, facts = setup.suite, model_facts(setup.candidate)
-    reach = {(field.name, field.status, field.allows) for field in field_reach(findings.problem)}
+    reach, tables = with_use(findings, field_reach(findings.problem)), (setup.reference, setup.audit)
     agrees = {
+        "name": result.name == suite.name,
+        "tables": [table.rows for table in result.tables.values()] == [len(table.frame) for table in tables],
         "attacked": result.attacked == len(findings.problem),
         "budget": result.budget == suite.threat.budget,
         "goal": result.goal == str(suite.threat.goal),
         "norm": result.norm == str(suite.threat.norm),
         "confidence": result.confidence == suite.confidence,
-        "model": (result.model.cutoff, result.model.shares) == (facts.cutoff, facts.shares),
-        "fields": reach <= {(field.name, field.status, field.allows) for field in result.fields},
+        "model": _OF_MODEL(result.model) == _OF_MODEL(facts),
+        "fields": set(map(_OF_FIELD, reach)) <= set(map(_OF_FIELD, result.fields)),
         "curve": result.curve == robustness_curve(findings),
         "examples": not result.examples
-        or [(e.row, e.changes) for e in result.examples]
-        == [(e.row, e.changes) for e in example_edits(setup, findings)],
+        or list(map(_OF_EXAMPLE, result.examples)) == list(map(_OF_EXAMPLE, example_edits(setup, findings))),
     }
     yield from (f"`{key}` in result.json does not follow" for key, holds in agrees.items() if not holds)
 
 
 def gates(result: Result, setup: Setup, measures: dict[str, Measure]) -> Iterator[str]:
     specs = setup.suite.gates
-    if [(gate.name, gate.level, gate.limit) for gate in result.gates] != [(s.name, s.level, s.parts[2]) for s in specs]:
+    stated = [(spec.name, spec.check, spec.by, spec.level, spec.parts[0], spec.parts[2]) for spec in specs]
+    if list(map(_OF_GATE, result.gates)) != stated:
         yield "the result's gates are not the suite's"
         return
     for stored, spec in zip(result.gates, specs, strict=True):
@@ -90,6 +99,9 @@ def _consistent(stored: Gate, spec: GateSpec, result: Result) -> Iterator[str]:
     clears = all(part.bound is not None and limit.admits(part.bound) for part in stored.parts or [stored])
     if stored.verdict == "pass" and not clears:
         yield f"{stored.name} is stored as pass, but its bound does not keep to the limit"
+    certifiable = limit.metric.endswith((".fpr", ".tnr"))
+    if stored.verdict != "fail" and stored.value is not None and not (limit.admits(stored.value) or certifiable):
+        yield f"{stored.name} is stored as {stored.verdict}, but its value breaks the limit"
 
 
 def _facts(part: GatePart) -> str:

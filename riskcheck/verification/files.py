@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from importlib.metadata import version
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -16,17 +17,26 @@ from riskcheck.result import Result
 from riskcheck.tracking.store import Store
 from riskcheck.verification.figures import same
 
+# Each report, and the marks by which every edition of it states the verdicts.
+_REPORTS = {
+    "report.html": (render_report, r'<title>\w+|class="(?:verdict|word|badge)[^>]*>\w*'),
+    "summary.md": (render_summary, r"(?m)^### \w+|^- \*\*[^*]+"),
+    "junit.xml": (render_junit, r'(?:"verdict" value|failures|errors)="\w+|<(?:testcase|failure|error|skipped)'),
+}
+
 
 def comparable(result: Result) -> bool:
     """Another release of riskcheck may word its reports differently."""
-    return result.versions.get("reports") == edition()
+    return (result.versions.get("riskcheck"), result.versions.get("reports")) == (version("riskcheck"), edition())
 
 
 def reports(result: Result) -> Iterator[str]:
     shown = result if result.shares_rows else result.without_row_values()
-    for name, render in {"report.html": render_report, "summary.md": render_summary, "junit.xml": render_junit}.items():
-        file = Path(result.folder or "", name)
-        if not file.is_file() or file.read_text("utf-8", errors="replace") != render(shown):
+    for name, (render, verdicts) in _REPORTS.items():
+        file, compared = Path(result.folder or "", name), re.compile("(?s).+" if comparable(result) else verdicts)
+        if not file.is_file():
+            yield f"{name} is missing"
+        elif compared.findall(file.read_text("utf-8", errors="replace")) != compared.findall(render(shown)):
             yield f"{name} is not what result.json gives"
 
 

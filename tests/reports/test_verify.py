@@ -10,6 +10,7 @@ from mlflow import MlflowClient
 import riskcheck
 from riskcheck import folders
 from riskcheck.cli import main
+from riskcheck.reports import edition
 from riskcheck.verification import verify_result
 from tests.core import loans
 from tests.reports import hostile
@@ -69,6 +70,10 @@ def test_live_objects_hostile_names_and_detectors_verify(hostile_result, verify,
         ("result.json", '"flip_rate": 0.1,', '"flip_rate": 0.01,', "flip_rate is stored as 0.01"),
         ("result.json", '"limit": 0.05', '"limit": 0.5', "gates are not the suite's"),
         ("result.json", '"status": "out of reach"', '"status": "locked"', "`fields` in result.json"),
+        ("result.json", '"used": 1.0', '"used": 0.1', "`fields` in result.json"),
+        ("result.json", '"name": "loans"', '"name": "other"', "`name` in result.json"),
+        ("result.json", '"id": "L0-', '"id": "L9-', "`examples` in result.json"),
+        ("result.json", '"metric": "flip_rate"', '"metric": "accuracy"', "gates are not the suite's"),
         ("suite.yaml", "budget: 0.05", "budget: 0.04", "suite.yaml has hash"),
         ("report.html", "FAIL", "PASS", "report.html is not"),
         ("junit.xml", 'failures="1"', 'failures="0"', "junit.xml is not"),
@@ -78,6 +83,38 @@ def test_an_edited_file_is_named(out, verify, file, old, new, message):
     replace_in(out / file, old, new)
     status, text = verify(out)
     assert status == 1 and message in text
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [("report.html", ">FAIL<", ">PASS<"), ("summary.md", "**FAIL", "**PASS"), ("junit.xml", "failure", "system-out")],
+)
+def test_reports_of_another_edition_must_exist_and_state_the_same_verdicts(out, verify, file, old, new):
+    replace_in(out / "result.json", edition(), "another")
+    replace_in(out / file, "of the rows", "in other words")
+    assert verify(out)[0] == 0
+    replace_in(out / file, old, new)
+    assert f"{file} is not what" in verify(out)[1]
+    (out / file).unlink()
+    status, text = verify(out)
+    assert status == 1 and f"{file} is missing" in text
+
+
+@pytest.mark.parametrize(
+    ("check", "forgery", "message"),
+    [
+        ("flip_rate_increase <= 0.04", {"bound": 0.0}, "its value breaks the limit"),
+        ("minimal.mean_norm >= 0.1", {"evidence": "searched"}, "the evidence gives inconclusive"),
+    ],
+)
+def test_a_gate_rewritten_as_a_pass_in_every_file_is_named(verify, check, forgery, message):
+    suite = loans.SUITE.replace("0.05}", "0.05, effort: 0.1}") + f"  - {check}\nbaseline: {{uri: old.ubj}}"
+    loans.model(cut=99).save_model("old.ubj")
+    result = riskcheck.audit(loans.project(suite), workers=1)
+    gates = [result.gates[0], result.gates[1].model_copy(update={"verdict": "pass", **forgery})]
+    folders.save(result.model_copy(update={"verdict": "pass", "gates": gates}), Path("forged"))
+    status, text = verify("forged")
+    assert (status, text.count("MISMATCH")) == (1, 1) and message in text
 
 
 @pytest.mark.parametrize(
