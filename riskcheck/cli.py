@@ -7,8 +7,10 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import NoReturn
 
 from riskcheck.commands import exit_status
+from riskcheck.errors import without_credentials
 
 _STATUSES = "Exit status: 0 every gate passed; 1 a gate failed or was inconclusive; 2 bad input; 3 could not complete."
 
@@ -36,8 +38,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, previous)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_credentials(message))  # it quotes the arguments that it cannot place
+
+
+def _local(text: str) -> Path:
+    """As a path, `s3://bucket` would quietly become a local folder named `s3:`."""
+    if "://" in text:
+        raise argparse.ArgumentTypeError(f"expected a local path; found the URI {text}")
+    return Path(text)
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="riskcheck",
         description="Finds the imperceptible edits that reverse a tabular model's decisions.",
         epilog=_STATUSES,
@@ -51,8 +65,8 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     run = command("run", "audit models against suites")
-    run.add_argument("suites", nargs="+", type=Path, metavar="SUITE")
-    run.add_argument("--out", type=Path, metavar="DIR", help="write the result files here; DIR/NAME for several suites")
+    run.add_argument("suites", nargs="+", type=_local, metavar="SUITE")
+    run.add_argument("--out", type=_local, metavar="DIR", help="where the result files go; DIR/NAME for several suites")
     run.add_argument("--workers", type=int, metavar="N", help="local cores to use; default: all")
     run.add_argument("--scheduler", metavar="ADDRESS", help="shard rows over this Dask cluster")
 
@@ -65,10 +79,10 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--classes", nargs="+", metavar="CLASS", help="in the model's output order, if it lacks names")
     init.add_argument("--inputs", nargs="+", metavar="COLUMN", help="in the model's input order, if it lacks names")
     init.add_argument("--trust-pickle", action="store_true", help="allow formats that can run code on loading")
-    init.add_argument("--out", type=Path, default=Path("suite.yaml"), metavar="FILE", help="default: suite.yaml")
+    init.add_argument("--out", type=_local, default="suite.yaml", metavar="FILE", help="default: suite.yaml")
 
     check = command("check", "validate a suite, its data and its model without attacking")
-    check.add_argument("suite", type=Path, metavar="SUITE")
+    check.add_argument("suite", type=_local, metavar="SUITE")
 
     verify = command("verify", "replay an audit's evidence against the model")
     verify.add_argument("source", metavar="DIR_OR_RUN")
@@ -76,10 +90,10 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("--trust-pickle", action="store_true", help="let the stored suite's model run code on loading")
 
     upload = command("upload", "log a result folder to MLflow")
-    upload.add_argument("folder", type=Path, metavar="DIR")
+    upload.add_argument("folder", type=_local, metavar="DIR")
 
     demo = command("demo", "train and audit two models on German Credit")
-    demo.add_argument("--out", type=Path, default=Path("riskcheck-demo"), metavar="DIR", help="default: riskcheck-demo")
+    demo.add_argument("--out", type=_local, default="riskcheck-demo", metavar="DIR", help="default: riskcheck-demo")
 
     ui = command("ui", "open MLflow on the store in use")
     ui.add_argument("--port", type=int, default=5000, help="default: 5000")

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from riskcheck.errors import InputError, printable, without_credentials
+from riskcheck.commands import complaint
+from riskcheck.errors import InputError
 
 if TYPE_CHECKING:
     from riskcheck.result import Result
 
 _FOUND = pytest.StashKey[bool]()
-# The YAML files of a result, or of an MLflow model, are not suites to run.
-_OTHER_FOLDERS = ("result.json", "MLmodel")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -28,10 +27,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> "SuiteFile | None":
     if not parent.config.getoption("riskcheck") or file_path.suffix.lower() not in (".yaml", ".yml"):
         return None
-    if not parent.session.isinitpath(file_path) and any(file_path.with_name(n).exists() for n in _OTHER_FOLDERS):
+    if not parent.session.isinitpath(file_path) and _is_generated(file_path):
         return None
     parent.config.stash[_FOUND] = True
     return SuiteFile.from_parent(parent, path=file_path)
+
+
+def _is_generated(file: Path) -> bool:
+    """Whether it belongs to a result or an MLflow model. Any other file beside those may be a suite, and must run."""
+    from riskcheck.folders import holds_result
+
+    if file.name == "suite.yaml":
+        return file.with_name("result.json").exists() and holds_result(file.parent)
+    return file.name in ("conda.yaml", "python_env.yaml") and file.with_name("MLmodel").exists()
 
 
 def pytest_collection_modifyitems(config: pytest.Config) -> None:
@@ -61,8 +69,8 @@ class SuiteFile(pytest.File):
 
         try:
             return audit(self.path)
-        except Exception as error:
-            return printable(without_credentials(f"{type(error).__name__}: {error}"))
+        except (Exception, SystemExit) as error:
+            return complaint(error)
 
 
 class GateTest(pytest.Item):

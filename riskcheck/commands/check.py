@@ -6,6 +6,7 @@ from typing import Any
 from riskcheck.analysis.limits import Limit, is_share
 from riskcheck.analysis.metrics import TABLE_METRICS
 from riskcheck.assembly import model_facts
+from riskcheck.errors import counted
 from riskcheck.planning import make_plan
 from riskcheck.preparation import Setup, prepare
 from riskcheck.reports.console import print_plan
@@ -33,4 +34,4 @@ def _rows(setup: Setup, gate: GateSpec) -> str:
     halfway = limit.rows_needed(limit.limit / 2 if limit.is_ceiling else (1 + limit.limit) / 2) or least
     by_class = setup.candidate.goal is None and limit.metric not in TABLE_METRICS
     where = " in each segment" if gate.by else " in each predicted class" if by_class else ""
-    return f"needs {least:,} rows{where} if all go well, and about {halfway:,} at half the room that it allows"
+    return f"needs {counted(least, 'row')}{where} if all go well, and about {halfway:,} at half the room that it allows"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from riskcheck.commands.options import naming_options
 from riskcheck.drafting import draft_suite
-from riskcheck.errors import InputError, listed
+from riskcheck.errors import InputError, listed, without_credentials
 from riskcheck.reports import wording
 from riskcheck.tracking import store
 
@@ -37,11 +37,13 @@ def init(
         file.write(draft.text)
     allowed = [f"{field.name}: {field.allows}" for field in wording.movable(draft.fields)]
     beyond = wording.first_few(wording.out_of_reach(draft.fields), MOST_FIELDS)
+    masked = without_credentials(model) != model
     lines = [
         f"Wrote {out}. The classes{', matched to the label,' * draft.classes_inferred} are {listed(draft.classes)}.",
         f"The suggested budget of {draft.budget:g} allows, one field at a time:",
         *(f"  {line}" for line in wording.first_few(allowed, MOST_FIELDS)),
         *[f"It cannot move {', '.join(beyond)}."] * bool(beyond),
+        *["The suite holds no credentials: give `run` the model's whole URI with --model."] * masked,
         f"Review the goal, the budget and the importances, then: riskcheck run {shlex.quote(str(out))} --out out",
     ]
     print("\n".join(wording.one_line(line, 1000) for line in lines))

@@ -37,21 +37,29 @@ def _run_one(path: Path, out: Path | None, tags: VersionTags | None, model: str 
 
 def _places(suites: list[Path], out: Path, audit_table: str | None) -> dict[Path, Path | None]:
     """A folder for each suite, all cleared now: a suite that breaks or is never reached must show no old verdict."""
-    files = {str(suite.resolve()) for suite in suites}
-    for earlier in out.glob("*/result.json"):
-        with suppress(ValueError, KeyError, InputError):
-            if json.loads(earlier.read_bytes())["suite_file"] in files:
-                folders.clear(earlier.parent, [audit_table])
+    _clear_earlier(suites, out, audit_table)
     places: dict[Path, Path | None] = dict.fromkeys(suites)
     for suite in places:
         with suppress(InputError):  # reported in its turn
             loaded = load_suite(suite)
-            places[suite] = place = out / re.sub(r"[^\w\-. ]|^\.", "_", loaded.name)
+            places[suite] = place = _place(out, loaded.name)
             folders.clear(place, [audit_table, *loaded.tables])
     taken: dict[str, Path] = {}
     for suite, found in places.items():
-        if found and taken.setdefault(found.name.casefold(), suite) != suite:
-            raise InputError(
-                f"{taken[found.name.casefold()]} and {suite} would share {found}; give each its own `name`"
-            )
+        if found and (other := taken.setdefault(found.name.casefold(), suite)) != suite:
+            raise InputError(f"{other} and {suite} would share {found}; give each its own `name`")
     return places
+
+
+def _clear_earlier(suites: list[Path], out: Path, audit_table: str | None) -> None:
+    """What these suites wrote under the same `--out`, alone or under an old name. A copy kept beside it stays."""
+    files = {str(suite.resolve()) for suite in suites}
+    for file in (*out.glob("result.json"), *out.glob("*/result.json")):
+        with suppress(ValueError, TypeError, KeyError, InputError):
+            earlier = json.loads(file.read_bytes())
+            if earlier["suite_file"] in files and file.parent in (out, _place(out, earlier["name"])):
+                folders.clear(file.parent, [audit_table])
+
+
+def _place(out: Path, name: str) -> Path:
+    return out / re.sub(r"[^\w\-. ]|^\.", "_", name)

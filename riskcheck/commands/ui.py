@@ -3,6 +3,7 @@
 import os
 import sys
 import webbrowser
+from urllib.parse import urlsplit
 
 from riskcheck.errors import InputError, printable, without_credentials
 from riskcheck.tracking import store
@@ -13,8 +14,10 @@ MOST_LINKS = 10
 def ui(port: int, tracking_uri: str | None) -> int:
     uri = store.tracking_uri(tracking_uri)
     if uri.startswith(("http://", "https://")):
-        print(f"The store in use is a server with its own interface: {without_credentials(uri)}")
-        webbrowser.open(uri)
+        parts = urlsplit(uri)  # a password would show in the browser's command line and history
+        address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        print(f"The store in use is a server with its own interface: {without_credentials(address)}")
+        webbrowser.open(address)
         return 0
     if (file := store.database_file(uri)) and not file.exists():
         raise InputError(f"{file}: no runs here yet. Run an audit in this folder first, or pass --tracking-uri")

@@ -8,17 +8,22 @@ import torch
 import xgboost
 
 from riskcheck.demo.network import WEIGHTS, Network
+from riskcheck.errors import InputError
 from riskcheck.suite import load_suite
 
 HERE = Path(__file__).parent
 SUITES = ("german-xgboost.yaml", "german-network.yaml")
+CREDIT = "german_credit.md"
+WRITTEN = (*SUITES, "network.py", "reference.csv", "audit.csv", "xgboost.ubj", WEIGHTS)
 REFERENCE_ROWS = 600
 
 
 def lay_out(folder: Path) -> list[Path]:
     """Writes the tables and the trained models, and returns the suites. A suite that the user has edited is kept."""
+    if not (folder / CREDIT).exists() and (taken := [name for name in WRITTEN if (folder / name).exists()]):
+        raise InputError(f"{folder / taken[0]}: the demo needs this name. Choose another folder with --out")
     folder.mkdir(parents=True, exist_ok=True)
-    for name in (*SUITES, "network.py", "german_credit.md"):
+    for name in (CREDIT, *SUITES, "network.py"):
         if not (folder / name).exists():
             shutil.copyfile(HERE / name, folder / name)
     table = pd.read_csv(HERE / "german_credit.csv.gz").sample(frac=1, random_state=0)

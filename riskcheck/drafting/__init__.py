@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from riskcheck.analysis.reach import field_reach
 from riskcheck.drafting import suggestions
 from riskcheck.drafting.suggestions import rounded
+from riskcheck.errors import without_credentials
 from riskcheck.preparation import prepare
 from riskcheck.resolved import feature_spec, plain
 from riskcheck.result import FieldReach
@@ -29,7 +30,8 @@ class Draft:
 
 def draft_suite(model: dict[str, Any], data: dict[str, str], goal: str, folder: Path, tracking_uri: str) -> Draft:
     """`model` and `data` are a suite's sections, with paths from the working folder. The draft's start at `folder`."""
-    suite: dict[str, Any] = {"name": _name(model["uri"]), "model": model, "data": data, "gates": ["flip_rate <= 0.10"]}
+    uri = without_credentials(model["uri"])  # the draft is meant to be committed
+    suite: dict[str, Any] = {"name": _name(uri), "model": model, "data": data, "gates": ["flip_rate <= 0.10"]}
     first = prepare(suite | {"threat": {"goal": "any", "budget": 1}}, tracking_uri=tracking_uri)
     inferred = None if model.get("classes") else suggestions.class_names(first)
     classes = [plain(name) for name in inferred or first.candidate.victim.classes]
@@ -45,7 +47,7 @@ def draft_suite(model: dict[str, Any], data: dict[str, str], goal: str, folder: 
         .get_template("suite.yaml.jinja")
         .render(
             suite,
-            model=suite["model"] | {"uri": _relative_uri(model["uri"], folder)},
+            model=suite["model"] | {"uri": _relative_uri(uri, folder)},
             data=data | {role: _relative(data[role], folder) for role in ("reference", "audit")},
             inputs=subject.victim.model.inputs,
             inferred=bool(inferred),

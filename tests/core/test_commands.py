@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -99,11 +100,34 @@ def test_several_suites_never_delete_the_table_that_they_audit():
 def test_one_broken_suite_neither_stops_the_rest_nor_keeps_its_old_verdict():
     first = loans.project(loans.SUITE.replace("name: loans", "name: ../first"))
     Path("second.yaml").write_text(loans.SUITE)
+    assert main(["run", first, "--out", "out"]) == 0
+    shutil.move(shutil.copytree("out", "kept"), "out")
     assert main(["run", first, "second.yaml", "--out", "out"]) == 0
-    assert len(list(Path("out").glob("*/result.json"))) == 2
+    assert len(list(Path("out").rglob("result.json"))) == 3
     Path(first).write_text("name: [")
     assert main(["run", first, "second.yaml", "--out", "out"]) == 2
-    assert list(Path().rglob("result.json")) == [Path("out/loans/result.json")]
+    assert {file.parent for file in Path().rglob("result.json")} == {Path("out/loans"), Path("out/kept")}
+
+
+@pytest.mark.parametrize("arguments", [["run"], ["upload"], ["run", "s.yaml", "--out"], ["run", "s.yaml", "--typo"]])
+def test_a_misplaced_uri_is_refused_without_its_password(arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([*arguments, "s3://ann:secret@bucket/x"])
+    assert "s3://***@bucket/x" in capsys.readouterr().err and not list(Path().iterdir())
+
+
+def test_the_browser_is_given_no_password(monkeypatch):
+    browser = Path("browser").absolute()
+    browser.write_text('#!/bin/sh\necho "$1" > opened')
+    browser.chmod(0o700)
+    monkeypatch.setenv("BROWSER", str(browser))
+    printed = loans.start("ui", "--tracking-uri", "http://ann:secret@127.0.0.1:1/mlflow?key=secret").communicate()[0]
+    assert Path("opened").read_text() == "http://127.0.0.1:1/mlflow\n" and "secret" not in printed
+
+
+def test_a_traceback_leaves_the_status_as_it_is(monkeypatch, capsys):
+    monkeypatch.setenv("RISKCHECK_DEBUG", "1")
+    assert main(["check", "absent.yaml"]) == 2 and "Traceback" in capsys.readouterr().err
 
 
 def test_check_says_how_many_rows_a_gate_needs(capsys):
@@ -119,6 +143,12 @@ def test_the_schema_accepts_a_suite_and_refuses_a_typo(capsys):
     validator = Draft202012Validator(json.loads(capsys.readouterr().out))
     assert validator.is_valid(YAML().load(loans.SUITE))
     assert not validator.is_valid(YAML().load(loans.SUITE.replace("scale", "scael")))
+
+
+def test_the_demo_overwrites_no_table_of_the_users():
+    loans.project()
+    before = Path("audit.csv").read_text()
+    assert main(["demo", "--out", "."]) == 2 and Path("audit.csv").read_text() == before
 
 
 def test_the_demo_shows_an_honest_failure():

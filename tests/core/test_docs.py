@@ -21,7 +21,7 @@ def blocks(page):
     return re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-def test_the_tutorial_and_the_smallest_suite():
+def test_the_tutorial_and_the_suites_shown_for_its_model():
     for language, code in blocks("tutorial.md"):
         if language == "python":
             exec(code, {})
@@ -30,8 +30,9 @@ def test_the_tutorial_and_the_smallest_suite():
         else:
             assert [main(shlex.split(line)[1:]) for line in code.splitlines()] == [0] * len(code.splitlines())
     assert riskcheck.load_result("results").gates[0].evidence == "proved"
-    Path("smallest.yaml").write_text(blocks("suite.md")[0][1])
-    assert main(["check", "smallest.yaml"]) == 0
+    for page in ("suite.md", "../README.md"):
+        Path("shown.yaml").write_text(next(code for language, code in blocks(page) if language == "yaml"))
+        assert main(["check", "shown.yaml"]) == 0
 
 
 def test_the_example_attack_registers_and_runs(monkeypatch):

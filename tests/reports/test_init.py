@@ -75,6 +75,15 @@ def test_hostile_names_survive_the_round_trip():
     assert len(prepare("suite.yaml").candidate.problem) == 300
 
 
+def test_a_password_in_the_models_uri_stays_out_of_the_suite(capsys):
+    loans.project()
+    uri = f"file://ann:secret@localhost{Path('model.ubj').absolute()}"
+    assert init(uri, "reference.csv", "status", "--out", "new.yaml") == 0
+    printed = capsys.readouterr().out
+    assert "secret" not in Path("new.yaml").read_text() + printed and "with --model" in printed
+    assert main(["check", "new.yaml", "--model", uri]) == 0
+
+
 def test_the_budget_is_a_quarter_of_the_gap_between_rows_or_enough_to_move():
     for step, expected in ((0.001, 0.0026), (1, 0.011)):  # rows lie 1 apart on a scale of 97
         Path("suite.yaml").unlink(missing_ok=True)

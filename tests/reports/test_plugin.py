@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,13 +13,13 @@ pytest_plugins = ["pytester"]
 GATES = "  - flip_rate <= 0.05\n  - {check: flip_rate <= 0.01, level: warn}\n  - accuracy >= 0.5\n"
 
 
-def test_each_gate_is_a_test_and_a_bad_suite_stops_no_other(pytester, store):
+def test_each_gate_is_a_test_and_a_bad_suite_stops_no_other(pytester, store, hostile_result):
     loans.project(loans.SUITE.replace("loans", "plug-in") + GATES, "suites")
     loans.table().drop(columns="status").to_csv("suites/audit.csv", index=False)
     Path("suites/broken.yaml").write_text(loans.SUITE.replace("threat", "thread"))
-    Path("suites/out").mkdir()
-    for name in ("suite.yaml", "result.json"):
-        Path("suites/out", name).write_text("an earlier result")
+    shutil.copytree(hostile_result.folder, "suites/out")
+    for name in ("result.json", "MLmodel", "conda.yaml"):  # beside the suites, which must run all the same
+        Path("suites", name).write_text('{"verdict": "pass"}')
     run = pytester.runpytest_subprocess("--riskcheck", "suites", "--showlocals", "--full-trace", "-v")
     run.assert_outcomes(passed=1, failed=1, xfailed=1, errors=2)
     text = run.stdout.str()
