@@ -3,10 +3,13 @@
     pip install --no-deps adversarial-robustness-toolbox foolbox eagerpy
     python -m benchmarks.attacks [SUITE...] [--rows N]
 
-A suite needs a network, numeric features and the Euclidean norm. Without one, a network is trained on made-up rows.
+A suite needs a network, numeric features and the Euclidean norm. Without one, networks are trained on two made-up
+tables: a small one of continuous features, and a large, wide one of integers.
+
 The peers get all rows in one batch, in coordinates where their norm is the attack's own. Their answers are rounded
-to legal values off the clock, and one judge confirms everyone's. Everything runs at its defaults, except that ART's
-LowProFool is tuned on the attacked rows and Foolbox's Carlini-Wagner takes 100 steps a round, not 10,000.
+to legal values off the clock, and one judge confirms everyone's. Reading the network, which an audit does once for
+all its attacks, is off the clock too. Everything runs at its defaults, except that ART's LowProFool is tuned on the
+attacked rows, Foolbox's Carlini-Wagner takes 100 steps a round, not 10,000, and everyone's FGSM steps by 0.11.
 """
 
 import argparse
@@ -30,6 +33,9 @@ from riskcheck.plugins import load_plugin
 from riskcheck.preparation import prepare
 
 WEIGHTED = {"fgsm": False, "deepfool": False, "jsma": False, "lowprofool": True, "cw": True}
+MOST_ROWS = {"fgsm": 20_000, "deepfool": 4000, "jsma": 4000, "lowprofool": 1000, "cw": 1000}  # the peers are slow
+TUNING_ROWS = 250
+FGSM_STEP = 0.11  # 0.1 is half a grid step on a scale of 5, and rounding errors would decide which edits are made
 Run = Callable[[], np.ndarray]
 
 
@@ -58,7 +64,7 @@ class Rescaled(torch.nn.Module):
 
 def ours(name: str, problem: Problem) -> Run:
     attack = load_plugin("attacks", name).function
-    return lambda: attack(problem).rows
+    return lambda: attack(problem, **{"step": FGSM_STEP} if name == "fgsm" else {}).rows
 
 
 def peers(name: str, problem: Problem, model: Rescaled) -> dict[str, Run]:
@@ -78,13 +84,15 @@ def peers(name: str, problem: Problem, model: Rescaled) -> dict[str, Run]:
         boxed = foolbox.PyTorchModel(model.eval(), (min(rows.min(), 0), max(rows.max(), model.tops.max())))
         return lambda: attack.run(boxed, torch.tensor(rows), torch.tensor(own.argmax(axis=1)), **options).numpy()
 
-    def quality(run: Run) -> float:
-        return float(np.mean(judge(problem, model.legal(run())).perceptibility ** -0.5))
+    def quality(attack: Any) -> float:
+        answer = np.concatenate([attack.generate(rows[:TUNING_ROWS], target[:TUNING_ROWS]), rows[TUNING_ROWS:]])
+        return float(np.mean(judge(problem, model.legal(answer)).perceptibility[:TUNING_ROWS] ** -0.5))
 
     match name:
         case "fgsm":
-            attack = evasion.FastGradientMethod(wrapped, eps=0.1, batch_size=len(rows))
-            return {"ART": partial(attack.generate, rows, own), "Foolbox": box(foolbox.attacks.FGSM(), epsilon=0.1)}
+            attack = evasion.FastGradientMethod(wrapped, eps=FGSM_STEP, batch_size=len(rows))
+            boxed = box(foolbox.attacks.FGSM(), epsilon=FGSM_STEP)
+            return {"ART": partial(attack.generate, rows, own), "Foolbox": boxed}
         case "deepfool":
             attack = evasion.DeepFool(wrapped, max_iter=50, epsilon=0.02, **whole)
             return {"ART": partial(attack.generate, rows), "Foolbox": box(foolbox.attacks.L2DeepFoolAttack())}
@@ -95,26 +103,26 @@ def peers(name: str, problem: Problem, model: Rescaled) -> dict[str, Run]:
             ones = np.ones(rows.shape[1])
             grid = product(np.geomspace(1e-5, 1e-2, 4), (1.5, 15))
             tries = [evasion.LowProFool(wrapped, eta=eta, lambd=weight, importance=ones) for eta, weight in grid]
-            return {"ART": max((partial(attack.generate, rows, target) for attack in tries), key=quality)}
+            return {"ART": partial(max(tries, key=quality).generate, rows, target)}
     attack = evasion.CarliniL2Method(wrapped, **whole)
     boxed = box(foolbox.attacks.L2CarliniWagnerAttack(steps=100))
     return {"ART": partial(attack.generate, rows, own), "Foolbox": boxed}
 
 
 def timed(run: Run) -> tuple[np.ndarray, float]:
-    """The answer and the least time of as many runs as fit in a second, two at least."""
+    """The answer and the least time of as many runs as begin within half a second."""
     seconds: list[float] = []
-    while len(seconds) < 2 or sum(seconds) < 1:
+    while sum(seconds) < 0.5:
         start = time.process_time()
         answer = run()
         seconds.append(time.process_time() - start)
     return answer, min(seconds)
 
 
-def compare(problem: Problem) -> pd.DataFrame:
-    space, lines = problem.space, []
+def compare(whole: Problem) -> pd.DataFrame:
+    space, lines = whole.space, []
     for name, weighted in WEIGHTED.items():
-        weights = space.weights if weighted else 1 / space.scales
+        problem, weights = whole[: MOST_ROWS[name]], space.weights if weighted else 1 / space.scales
         model = Rescaled(problem, weights)
         runs = {"riskcheck": ours(name, problem), **peers(name, problem, model)}
         for tool, run in runs.items():
@@ -125,20 +133,22 @@ def compare(problem: Problem) -> pd.DataFrame:
                 own_sizes, own_seconds = sizes, seconds
             both = np.isfinite(sizes + own_sizes)
             size = np.median(sizes[both] / own_sizes[both]) if both.any() else np.nan
-            lines.append((name, tool, edits.found.mean(), size, 1000 * seconds, seconds / own_seconds))
-    return pd.DataFrame(lines, columns=["attack", "tool", "success", "size / ours", "ms", "time / ours"])
+            lines.append((name, len(problem), tool, edits.found.mean(), size, 1000 * seconds, seconds / own_seconds))
+    return pd.DataFrame(lines, columns=["attack", "rows", "tool", "success", "size / ours", "ms", "time / ours"])
 
 
-def made_up(rows: int) -> Problem:
+def made_up(rows: int, width: int, tops: Sequence[int] = (), hidden: Sequence[int] = (128, 128, 128)) -> Problem:
+    """With `tops`, the features are whole numbers up to each of those in turn."""
     random = np.random.default_rng(0)
-    values = random.beta(2, 2, (4000 + rows, 30))
-    signal = np.tanh((values - 0.5) @ random.normal(size=(30, 8))) @ random.normal(size=8)
+    values = random.beta(2, 2, (4000 + rows, width))
+    signal = np.tanh((values - 0.5) @ random.normal(size=(width, 8))) @ random.normal(size=8)
+    values = np.rint(values * np.resize(tops, width)) if tops else values
     table = pd.DataFrame(values).add_prefix("x").assign(label=(signal > random.logistic(0, 0.3, len(values))) * 1)
-    network = train_network(values[:4000], table.label[:4000].to_numpy(), hidden=(128, 128, 128), steps=500)
+    network = train_network(values[:4000], table.label[:4000].to_numpy(), hidden=hidden, steps=500)
     suite = {
         "name": "made-up",
         "model": {"output": "logits"},
-        "data": {"label": "label"},
+        "data": {"label": "label", "max_rows": rows},
         "threat": {"goal": "any", "budget": 0.01, "scale": "range"},
         "gates": ["flip_rate <= 0.1"],
     }
@@ -148,15 +158,17 @@ def made_up(rows: int) -> Problem:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suites", nargs="*")
-    parser.add_argument("--rows", type=int, default=500, help="the most rows to attack")
+    parser.add_argument("--rows", type=int, help="the most rows to attack")
     options = parser.parse_args(argv)
     logging.getLogger("art").setLevel(logging.ERROR)
     torch.set_num_threads(1)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        for suite in options.suites or [None]:
-            problem = (prepare(suite).candidate.problem if suite else made_up(options.rows))[: options.rows]
-            print(f"\n{suite or 'A network on made-up rows'}, {len(problem):,} rows")
-            print(compare(problem).to_string(index=False, float_format="{:.2f}".format))
+        problems = {suite: prepare(suite).candidate.problem for suite in options.suites} or {
+            "30 continuous features": made_up(250, 30),
+            "60 integer features": made_up(20_000, 60, (5, 20, 100, 100_000)),
+        }
+        for title, problem in problems.items():
+            print(f"\n{title}\n{compare(problem[: options.rows]).to_string(index=False, float_format='{:.2f}'.format)}")
 
 
 if __name__ == "__main__":

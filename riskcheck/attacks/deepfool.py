@@ -22,21 +22,23 @@ def deepfool(
     def walk(terrain: Terrain) -> np.ndarray:
         return cross(terrain, overshoot, steps)[0]
 
-    return over_terrain(problem, lambda terrain: land(terrain, walk), weighted=False)
+    return over_terrain(problem, lambda terrain: land(terrain, walk, brief=True), weighted=False)
 
 
 def cross(terrain: Terrain, overshoot: float, steps: int, clearance: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     """Offsets just past the boundary, and the last gradient followed on the way there."""
     norm, offsets = terrain.problem.space.norm, terrain.start
-    gradients, active, part = np.zeros_like(offsets), np.arange(len(terrain)), terrain
+    here, gradients, active = offsets, np.zeros_like(offsets), np.arange(len(terrain))
     for _ in terrain.paces(steps):
-        here = offsets[active]
-        lead, gradient = part.slope(here)
-        gradient = part.unblocked(here, gradient)
-        if not (going := (lead <= clearance) & gradient.any(axis=1)).any():
+        lead, gradient = terrain.slope(here)
+        gradient = terrain.unblocked(here, gradient)
+        slopes = steepness(gradient, norm)
+        if not len(going := np.flatnonzero((lead <= clearance) & (slopes > 0))):
             break
-        part, active, gradient = part[going], active[going], gradient[going]
-        distance = (1 + overshoot) * (clearance - lead[going] + 1e-4) / (steepness(gradient, norm) + TINY)
-        offsets[active] = part.clip(here[going] + distance[:, None] * steepest(gradient, norm))
-        gradients[active] = gradient
+        distance = (1 + overshoot) * (clearance - lead + 1e-4) / (slopes + TINY)
+        if len(going) < len(active):
+            terrain = terrain[going]
+            active, here, gradient, distance = (each.take(going, 0) for each in (active, here, gradient, distance))
+        here = terrain.clip(here + distance[:, None] * steepest(gradient, norm))
+        offsets[active], gradients[active] = here, gradient
     return offsets, gradients

@@ -57,6 +57,7 @@ class Descent:
 
     def move(self, gradient: np.ndarray, rate: np.ndarray, pull: np.ndarray) -> None:
         """Up the lead's gradient at `rate`, and down the norm's by `pull`."""
+        gradient = self.terrain.unblocked(self.offsets, gradient)  # a move that cannot happen would absorb the pull
         moved = shrink(self.offsets + (rate * self.haste)[:, None] * gradient, pull, self.norm)
         moved[self.overshot] *= RETREAT
         self.offsets = self.terrain.clip(moved)

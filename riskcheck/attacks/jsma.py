@@ -39,7 +39,7 @@ def jsma(
             if not (going := (here != offsets[active]).any(axis=1)).any():
                 break
             offsets[active] = here
-            terrain, active = terrain[going], active[going]
+            terrain, active = terrain[np.flatnonzero(going)], active[going]
         return offsets
 
     return over_terrain(problem, lambda terrain: land(terrain, walk), weighted=False)

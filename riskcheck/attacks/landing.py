@@ -5,6 +5,7 @@ Where no flip is found, the result is the row itself.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 
@@ -17,21 +18,20 @@ MOST_AIMS = 3
 COARSE = 0.05  # a grid step, or a loss to rounding, that is this share of the whole edit
 LONGER = np.array([1.002, 1.02, 1.1, 1.3, 1.7, 2.5, 4, 8, 16, 64])
 SHORTER = np.geomspace(1 / 256, 1, 25)
+FORESEEN = (0.7, 8.0)  # the stretches between which a linear model is asked
 CAUTIONS = (0, 1, 4)  # how far past a surrogate's boundary to walk, in log-odds, while the real model holds out
 
 Walk = Callable[[Terrain], np.ndarray]
 
 
-def land(terrain: Terrain, walk: Walk, clearance: float = 0.0) -> np.ndarray:
-    """The shortest legal flip that `walk` leads to, with a lead of at least `clearance`."""
-    rows = best = terrain.problem.rows
-    for aimed in _aims(terrain):
-        ground, flips = aimed if aimed.native else _calibrated(aimed), rows.copy()
-        for caution in (0,) if ground.native else CAUTIONS:
-            if len(pending := np.flatnonzero(~changed(rows, flips).any(axis=1))):
-                flips[pending] = _on_grid(replace(ground, bias=ground.bias - caution)[pending], walk, clearance)
-        best = _shorter(terrain, best, flips)
-    return best
+def land(terrain: Terrain, walk: Walk, clearance: float = 0.0, brief: bool = False) -> np.ndarray:
+    """The shortest legal flip that `walk` leads to, with a lead of at least `clearance`.
+
+    A `brief` walk takes so few steps that walking again costs less than scanning along its result.
+    """
+    brief = brief and terrain.native and not terrain.problem.space.constraints  # else only a scan tells what flips
+    attempt = partial(_on_grid, walk=walk, clearance=clearance, brief=brief)
+    return reduce(partial(_shorter, terrain), (_cautiously(aimed, attempt) for aimed in _aims(terrain.limited())))
 
 
 def _aims(terrain: Terrain) -> Iterator[Terrain]:
@@ -45,6 +45,17 @@ def _aims(terrain: Terrain) -> Iterator[Terrain]:
         yield terrain.toward(np.arange(ranked.shape[1]) == aimed[:, None])
 
 
+def _cautiously(terrain: Terrain, attempt: Callable[[Terrain], np.ndarray]) -> np.ndarray:
+    """On a surrogate, the attempt is repeated with ever more caution, for the rows that have not flipped."""
+    if terrain.native:
+        return attempt(terrain)
+    terrain, flips = _calibrated(terrain), terrain.problem.rows.copy()
+    for caution in CAUTIONS:
+        if len(pending := _unflipped(terrain, flips)):
+            flips[pending] = attempt(replace(terrain, bias=terrain.bias - caution)[pending])
+    return flips
+
+
 def _calibrated(terrain: Terrain) -> Terrain:
     """Shifts a surrogate to agree with the model at each row. It might else take the row for flipped already."""
     victim = terrain.problem.victim
@@ -54,27 +65,45 @@ def _calibrated(terrain: Terrain) -> Terrain:
     return replace(terrain, bias=terrain.bias + np.minimum(np.where(graded, real, own), -0.05) - own)
 
 
-def _on_grid(terrain: Terrain, walk: Walk, clearance: float) -> np.ndarray:
+def _on_grid(terrain: Terrain, walk: Walk, clearance: float, brief: bool) -> np.ndarray:
     """Where rounding spoils a walk, the coarse features are held where they fell and the fine ones walk again."""
     space, offsets = terrain.problem.space, walk(terrain)
-    best = _along(terrain, offsets, clearance)
     if not (space.constraints or terrain.ticks.any()):
-        return best
-    rounded, landed = terrain.offsets(terrain.legal(offsets)), terrain.offsets(best)
+        return _along(terrain, offsets, clearance)
+    best = terrain.problem.rows.copy() if brief else _along(terrain, offsets, clearance)
+    rounded = terrain.offsets(terrain.legal(offsets))
     share = COARSE * length(offsets, space.norm)[:, None]
     spoilt = np.abs(rounded - offsets) > share
     held = spoilt | (terrain.ticks > share)
     again = spoilt.any(axis=1) & (~held & (terrain.low < terrain.high)).any(axis=1)
-    if not again.any():
-        return best
-    # Stretching may have carried a coarse feature to another value than plain rounding did. Try both.
-    first, second = np.flatnonzero(again), np.flatnonzero(again & (held & (landed != rounded)).any(axis=1))
-    which, anchors = np.concatenate([first, second]), np.concatenate([rounded[first], landed[second]])
-    part, held = terrain[which], held[which]
-    part = replace(part, low=np.where(held, anchors, part.low), high=np.where(held, anchors, part.high))
-    for chosen, rows in zip((first, second), np.split(_along(part, walk(part), clearance), [len(first)]), strict=True):
-        best[chosen] = _shorter(terrain[chosen], best[chosen], rows)
+    if again.any():
+        # Stretching may carry a coarse feature to another value than plain rounding did. Try both.
+        landed = terrain.offsets(_foreseen(terrain, offsets, clearance) if brief else best)
+        first, second = np.flatnonzero(again), np.flatnonzero(again & (held & (landed != rounded)).any(axis=1))
+        which, anchors = np.concatenate([first, second]), np.concatenate([rounded[first], landed[second]])
+        part, held = terrain[which], held[which]
+        part = replace(part, low=np.where(held, anchors, part.low), high=np.where(held, anchors, part.high))
+        flips = _along(part, walk(part), clearance)
+        for chosen, rows in (first, flips[: len(first)]), (second, flips[len(first) :]):
+            best[chosen] = _shorter(terrain[chosen], best[chosen], rows)
+    if brief and len(pending := _unflipped(terrain, best)):
+        best[pending] = _along(terrain[pending], offsets[pending], clearance)
     return best
+
+
+def _foreseen(terrain: Terrain, offsets: np.ndarray, clearance: float) -> np.ndarray:
+    """The first legal row on the line through each edit that would flip, were the model linear around the edit."""
+    lead, gradient = terrain.slope(offsets)
+    ticks = np.maximum(terrain.ticks, 1e-9)
+    needed = np.einsum("ij,ij->i", gradient, offsets) + clearance - lead
+    counts, worth, low, high = offsets / ticks, gradient * ticks, terrain.low / ticks, terrain.high / ticks
+    fails_at, flips_at = (np.full(len(terrain), end) for end in FORESEEN)
+    for _ in range(7):
+        middle = np.sqrt(fails_at * flips_at)
+        rounded = np.minimum(np.maximum(np.rint(middle[:, None] * counts), low), high)
+        flips = np.einsum("ij,ij->i", worth, rounded) > needed
+        fails_at, flips_at = np.where(flips, fails_at, middle), np.where(flips, middle, flips_at)
+    return terrain.legal(flips_at[:, None] * offsets)
 
 
 def _along(terrain: Terrain, offsets: np.ndarray, clearance: float) -> np.ndarray:
@@ -82,18 +111,18 @@ def _along(terrain: Terrain, offsets: np.ndarray, clearance: float) -> np.ndarra
 
     An edit is stretched if rounding or the real model undid it, and drawn in if it was found on a surrogate.
     """
-    rows = terrain.problem.rows.copy()
+    rows, moved = terrain.problem.rows.copy(), offsets.any(axis=1)
     fails_at, flips_at = np.full(len(rows), 1.0 if terrain.native else 0.0), np.full(len(rows), np.inf)
 
     def scan(chosen: np.ndarray, stretches: np.ndarray) -> None:
-        if not len(which := np.flatnonzero(chosen & offsets.any(axis=1))):
+        if not len(which := np.flatnonzero(chosen & moved)):
             return
         part, each = terrain[which], np.arange(len(which))
         stretches = np.broadcast_to(stretches, (len(stretches), len(terrain)))[:, which]
         edits = part.legal(stretches[..., None] * offsets[which])
         flips = _confirmed(part.problem, edits, clearance)
-        first, found = flips.argmax(axis=0), flips.any(axis=0)
-        rows[which[found]], flips_at[which[found]] = edits[first, each][found], stretches[first, each][found]
+        first, found = flips.argmax(axis=0), np.flatnonzero(flips.any(axis=0))
+        rows[which[found]], flips_at[which[found]] = edits[first[found], found], stretches[first[found], found]
         fails_at[which] = np.where(flips[0], fails_at[which], stretches[first - 1, each])
 
     scan(np.isinf(flips_at), np.ones((1, 1)) if terrain.native else SHORTER[:, None])
@@ -114,8 +143,13 @@ def _confirmed(problem: Problem, edits: np.ndarray, clearance: float) -> np.ndar
     return flips.reshape(edits.shape[:-1])
 
 
+def _unflipped(terrain: Terrain, flips: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(~changed(terrain.problem.rows, flips).any(axis=1))
+
+
 def _shorter(terrain: Terrain, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    if not changed(terrain.problem.rows, first).any():
+    space, rows = terrain.problem.space, terrain.problem.rows
+    if not changed(rows, first).any():
         return second
-    old, new = (length(terrain.offsets(rows), terrain.problem.space.norm) for rows in (first, second))
+    old, new = (length(space.moves(rows, flips) * terrain.importances, space.norm) for flips in (first, second))
     return np.where(((old == 0) | ((new > 0) & (new < old)))[:, None], second, first)

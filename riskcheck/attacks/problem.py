@@ -25,9 +25,6 @@ class Proposal:
 
     @staticmethod
     def join(parts: Sequence["Proposal"]) -> "Proposal":
-        if len(parts) == 1:
-            return parts[0]
-
         def joined(name: str, filler: Any) -> np.ndarray | None:
             values = [(getattr(part, name), len(part.rows)) for part in parts]
             if all(value is None for value, _ in values):
@@ -89,10 +86,16 @@ class Problem:
         if not compiled and (self.workers == 1 or len(self) <= size):
             with _one_torch_thread():
                 return Proposal.join([attack(part) for part in self.parts(size)])
+        with self.threads() as (pool, handed):
+            return Proposal.join(list(pool.map(attack, handed.parts(size))))
+
+    @contextmanager
+    def threads(self) -> Iterator[tuple[ThreadPoolExecutor, "Problem"]]:
+        """A pool of the workers, and the problem to hand to them, which tells them when to stop."""
         stop, pool = np.zeros(1, bool), ThreadPoolExecutor(self.workers)
         with _one_torch_thread():
             try:
-                return Proposal.join(list(pool.map(attack, replace(self, stop=stop, in_worker=True).parts(size))))
+                yield pool, replace(self, stop=stop, in_worker=True)
             finally:
                 stop[0] = True
                 pool.shutdown(cancel_futures=True)

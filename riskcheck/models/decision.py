@@ -27,16 +27,21 @@ class Decision:
         if self.cut_class is None:
             return logits
         is_cut = xp.arange(logits.shape[-1], device=logits.device) == self.cut_class
-        others = xp.where(is_cut, -xp.inf, logits)
-        top = xp.amax(others, axis=-1, keepdims=True)
-        crowding = xp.log(xp.exp(others - top).sum(axis=-1, keepdims=True))
+        crowding = 0.0  # by how much the other classes together outweigh the likeliest of them
+        if logits.shape[-1] > 2:
+            others = xp.where(is_cut, -xp.inf, logits)
+            crowding = xp.log(xp.exp(others - xp.amax(others, axis=-1, keepdims=True)).sum(axis=-1, keepdims=True))
         return xp.where(is_cut, logits - crowding - log(self.cut / (1 - self.cut)), logits)
 
     def lead(self, logits: Any, wanted: Any, xp: Any = np) -> Any:
         """By how much the best of the `wanted` classes beats the rest, in log-odds: positive for a flip."""
         adjusted = self.adjust(logits, xp)
-        best_wanted = xp.amax(xp.where(wanted, adjusted, -xp.inf), axis=-1)
-        return best_wanted - xp.amax(xp.where(wanted, -xp.inf, adjusted), axis=-1)
+        return _top(xp.where(wanted, adjusted, -xp.inf), xp) - _top(xp.where(wanted, -xp.inf, adjusted), xp)
+
+
+def _top(values: Any, xp: Any) -> Any:
+    """The largest along the last axis. A reduction over two values is ten times slower than comparing them."""
+    return xp.maximum(values[..., 0], values[..., 1]) if values.shape[-1] == 2 else xp.amax(values, axis=-1)
 
 
 def as_logits(scores: np.ndarray) -> np.ndarray:

@@ -44,13 +44,19 @@ class Feature:
     def continuous(self) -> bool:
         return not (self.step or self.values)
 
+    @property
+    def spacing(self) -> float:
+        """The distance between neighbouring values of the grid: the mean one, if they are uneven; 0 without a grid."""
+        return (self.values[-1] - self.values[0]) / max(len(self.values) - 1, 1) if self.values else self.step
+
     def move(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """The size of each change, before importance. Leaving blank or filling in is a move of 1."""
         if self.kind == "derived":
             return np.zeros(np.broadcast(old, new).shape)
         size = 1.0 * (old != new) if self.kind == "category" else np.abs(new - old) / self.scale
         was_blank, is_blank = np.isnan(old), np.isnan(new)
-        return np.where(was_blank | is_blank, was_blank != is_blank, size)
+        blank = was_blank | is_blank
+        return np.where(blank, was_blank != is_blank, size) if blank.any() else np.asarray(size)
 
     def at_least(self, value: np.ndarray) -> np.ndarray:
         """The least value of the grid that is not below `value`, bounds aside; inf if there is none."""
@@ -71,7 +77,8 @@ class Feature:
         """The nearest value of the grid, bounds aside."""
         if not self.values:
             return self._multiple(np.rint(value / self.step)) if self.step else value
-        below, above = self.at_most(value), self.at_least(value)
+        grid, place = np.array([-np.inf, *self.values, np.inf]), np.searchsorted(self.values, value)
+        below, above = grid[place], grid[place + 1]
         return np.where(np.isnan(value), np.nan, np.where(value - below <= above - value, below, above))
 
     def limits(self, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,13 +86,8 @@ class Feature:
 
         `old` itself is always legal, and may lie off the grid or outside these limits.
         """
-        blank = np.isnan(old)
-        reach = self.max_change * np.abs(old) if self.relative else self.max_change
-        low = np.fmax(self.low, old if self.change == "increase" else old - reach)
-        high = np.fmin(self.high, old if self.change == "decrease" else old + reach)
-        if not self.continuous:
-            low, high = self.at_least(low - _leeway(low)), self.at_most(high + _leeway(high))
-        stuck = (not self.changeable) | (blank & (not self.optional))
+        low, high = self._range(old)
+        stuck = (not self.changeable) | (np.isnan(old) & (not self.optional))
         return np.where(stuck, np.inf, low), np.where(stuck, -np.inf, high)
 
     def allows(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -98,12 +100,15 @@ class Feature:
 
     def snap(self, old: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """The legal value nearest to `wanted`, which may be `old`."""
-        low, high = self.limits(old)
+        if not self.changeable:
+            return np.broadcast_arrays(old, wanted)[0].astype(float)
+        low, high = self._range(old)
         with np.errstate(invalid="ignore"):
-            moved = np.clip(self.nearest(wanted), low, high)
-            stays = (low > high) | (np.abs(wanted - old) <= np.abs(wanted - moved))
-        blank = np.nan if self.optional and self.changeable else old
-        return np.where(np.isnan(wanted), blank, np.where(stays, old, moved))
+            moved = np.minimum(np.maximum(self.nearest(wanted), low), high)
+            nearer = np.abs(wanted - moved) < np.abs(wanted - old)  # never, if either is a gap
+        if self.optional:
+            return np.where(np.isnan(wanted), np.nan, np.where((nearer | np.isnan(old)) & (low <= high), moved, old))
+        return np.where(nearer & (low <= high), moved, old)
 
     def grid(self, most: int) -> np.ndarray | None:
         """Every value within the bounds that a change may give, or None if there are more than `most`."""
@@ -116,10 +121,28 @@ class Feature:
         values = values[(values >= self.low - TOLERANCE) & (values <= self.high + TOLERANCE)]
         return values if len(values) <= most else None
 
+    def _range(self, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`limits`, for values that are free to change."""
+        return self._same_range or self._own_range(old)
+
+    def _own_range(self, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        reach = self.max_change * np.abs(old) if self.relative else self.max_change
+        low = np.fmax(self.low, old if self.change == "increase" else old - reach)
+        high = np.fmin(self.high, old if self.change == "decrease" else old + reach)
+        if self.continuous:
+            return low, high
+        return self.at_least(low - _leeway(low)), self.at_most(high + _leeway(high))
+
+    @cached_property
+    def _same_range(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The range of every row, if its own value has no say."""
+        unbound = self.change in ("any", "never") and np.isinf(self.max_change).all()
+        return self._own_range(np.array(np.nan)) if unbound else None
+
     def _multiple(self, ticks: np.ndarray) -> np.ndarray:
         # Dividing whole numbers gives the float that a person would type: 0.3, not 3 * 0.1.
         numerator, denominator = self._step_ratio
-        return ticks * numerator / denominator + 0.0
+        return (ticks if numerator == denominator else ticks * numerator / denominator) + 0.0
 
     @cached_property
     def _step_ratio(self) -> tuple[float, float]:

@@ -52,6 +52,14 @@ class Space:
         return self.importances / self.scales
 
     @cached_property
+    def spacings(self) -> np.ndarray:
+        return np.array([feature.spacing for feature in self.features])
+
+    @cached_property
+    def free_categories(self) -> list[int]:
+        return [index for index, f in enumerate(self.features) if f.kind == "category" and f.changeable]
+
+    @cached_property
     def formulas(self) -> dict[int, Expression]:
         """Each derived feature's formula, after those that it reads."""
         found = {index: feature.formula for index, feature in enumerate(self.features) if feature.formula}
@@ -72,7 +80,8 @@ class Space:
         return replace(self, features=features)
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
-        return np.column_stack([encoding.encode(feature, table) for feature in self.features])
+        """Laid out by column, since that is how large tables are read."""
+        return np.array([encoding.encode(feature, table) for feature in self.features]).T
 
     def decode(self, rows: np.ndarray, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """Raw values, typed as in the user's table."""

@@ -6,16 +6,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from riskcheck.attacks import terrain
 from riskcheck.attacks.cw import cw
 from riskcheck.attacks.deepfool import deepfool
 from riskcheck.attacks.fgsm import fgsm
+from riskcheck.attacks.gradients import Gradients
 from riskcheck.attacks.jsma import jsma
 from riskcheck.attacks.lowprofool import lowprofool
 from riskcheck.attacks.norms import length, shrink
 from riskcheck.errors import InputError
 from riskcheck.judge import judge
+from riskcheck.models.networks.chain import Chain
 from riskcheck.plugins import load_plugin
 from riskcheck.preparation import prepare
 from tests.support import problem_for
@@ -135,6 +140,30 @@ def test_the_weighted_attacks_reach_the_least_perceptibility_on_a_plane(attack, 
     np.testing.assert_allclose(found(attack, problem, **settings).perceptibility, least, rtol=0.01)
 
 
+def test_a_steep_locked_feature_does_not_switch_the_penalty_off():
+    problem = open_field(binary(SLOPES * [1, 1, 1000], -5.0), norm="inf")
+    problem = replace(problem, rows=problem.rows * [1, 1, 0], space=problem.space.locking({"c"}))
+    least = (5 - problem.rows @ SLOPES) / np.abs(SLOPES * SCALES / IMPORTANCES)[:2].sum()
+    edits = found(lowprofool, problem, step=0.1, penalty=0.99, steps=500)
+    np.testing.assert_allclose(edits.perceptibility, least, rtol=0.01)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_gradients_by_hand_equal_those_of_autograd(classes):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(80, 3)) * [1, 100, 0.01] + [0, 1e9, 0], columns=list("abc"))
+    model = make_pipeline(StandardScaler(), MLPClassifier((8, 8), solver="lbfgs", tol=0.05, random_state=0))
+    model.fit(table, pd.qcut(table.a + 100 * table.c, classes, labels=False))
+    problem = problem_for(model, table, spec={"threshold": {1: 0.3}}, goal="any")
+    gradients, rows = Gradients(problem), torch.tensor(problem.rows, requires_grad=True)
+    leads = problem.victim.decision.lead(problem.victim.network()(rows), torch.tensor(problem.wanted), torch)
+    lead, gradient = gradients.slope(problem.rows, problem.wanted)
+    scales = problem.space.scales
+    assert isinstance(gradients.forward, Chain)
+    np.testing.assert_allclose(lead, leads.detach(), atol=1e-4)
+    np.testing.assert_allclose(gradient * scales, torch.autograd.grad(leads.sum(), rows)[0].numpy() * scales, atol=1e-3)
+
+
 def test_the_nearest_class_is_found_when_another_is_likelier():
     problem = open_field(linear([0 * SLOPES, SLOPES / 100, SLOPES], [0.0, -1.0, -8.0]), goal="any")
     least = (8 - problem.rows @ SLOPES) / np.linalg.norm(SLOPES * SCALES / IMPORTANCES)
@@ -185,6 +214,27 @@ def test_a_flip_through_a_category_or_a_derived_feature_alone_is_found(attack):
     for free in "purpose", "accounts":
         alone = replace(problem, space=problem.space.locking(set(table) - {free}))
         assert found(attack, alone).found.all()
+
+
+class Lookup(torch.nn.Module):
+    """It has no gradient at all."""
+
+    def forward(self, rows):
+        return torch.tensor([[0, -2.0], [0, 4.0], [0, 2.0]])[rows[:, 0].nan_to_num().long()]
+
+
+@pytest.mark.parametrize("attack", ATTACKS)
+def test_a_category_takes_the_best_level_that_the_rules_allow_and_a_gap_stays(attack):
+    table, features = pd.DataFrame({"purpose": ["car", "house", "other", None] * 5}), {"purpose": {"optional": True}}
+    purposes = posed(Lookup(), table, features=features, constraints=["purpose != 'house'"], budget=1)
+    proposed = attack(purposes, **{"step": 1} if attack is fgsm else {}).rows
+    assert purposes.space.decode(proposed).purpose.fillna("gap").tolist() == ["other", "gap"] * 5
+
+
+def test_deepfool_rounds_up_where_fine_features_cannot_make_up_for_rounding_down():
+    features = {name: {"type": "integer", "min": 0, "max": top, "scale": top} for name, top in [("a", 5), ("b", 1000)]}
+    problem = posed(binary([2.0, 0.001], -0.8), pd.DataFrame({"a": [0], "b": [0]}), features=features)
+    assert deepfool(problem).rows.tolist() == [[1, 0]]
 
 
 class Bump(torch.nn.Module):
