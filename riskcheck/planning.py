@@ -13,7 +13,7 @@ from riskcheck.attacks import Problem
 from riskcheck.campaign import PlannedAttack
 from riskcheck.detectors import Plan as DetectorPlan
 from riskcheck.detectors import plan_detectors
-from riskcheck.errors import suggestion
+from riskcheck.errors import listed, suggestion
 from riskcheck.plugins import load_plugin
 from riskcheck.preparation import Setup
 from riskcheck.result import FieldReach
@@ -37,6 +37,7 @@ class Plan:
 
 def make_plan(setup: Setup) -> Plan:
     suite = setup.suite
+    _check_level_order(setup)
     attacks = _attacks(suite)
     detectors = plan_detectors(setup) if suite.detectors else None
     _check_gates(setup, list(attacks), detectors.metric_names(list(attacks)) if detectors else [])
@@ -47,6 +48,18 @@ def make_plan(setup: Setup) -> Plan:
     tuned = [name for name, attack in attacks.items() if attack.trials]
     tuning = _tuning_rows(setup, tuned[0]) if tuned else None
     return Plan(setup, attacks, tuning, detectors, fields, check_tables(setup))
+
+
+def _check_level_order(setup: Setup) -> None:
+    """A guess at how a network numbers its words would audit some other model."""
+    models = [subject.victim.model for subject in (setup.candidate, setup.baseline) if subject]
+    indexed = {column for model in models if model.reads_indices for column in model.inputs}
+    for feature in setup.space.features:
+        if feature.unordered_words and feature.name in indexed:
+            problem = (
+                "the network gets each level as its index, so state `levels` in the order that it was trained with"
+            )
+            raise setup.suite.error("features", feature.name, message=f"{problem}; found {listed(feature.levels)}")
 
 
 def _attacks(suite: Suite) -> dict[str, PlannedAttack]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from riskcheck.errors import without_credentials
-from riskcheck.models.decision import Decision
+from riskcheck.models.decision import Decision, as_logits
 from riskcheck.models.signature import Signature
 from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.space import Space
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import torch
 
 FLOAT32_MARGIN = 1e-5
+NEAR_TIE = 1e-6  # in log-odds
 
 
 class Opaque(Exception):
@@ -42,7 +43,7 @@ class Origin:
 
 @dataclass(eq=False, kw_only=True)
 class Model(ABC):
-    kind: str  # in words, such as "XGBoost, 300 trees"
+    kind: str  # in words, such as "XGBoost, 300 rounds"
     inputs: list[str]  # the columns that it reads, in order
     classes: list[Any] | None = None  # its own names for its outputs
     levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # the categories that it was trained on
@@ -52,6 +53,11 @@ class Model(ABC):
     signature: Signature = field(default_factory=Signature)
     origin: Origin = field(default_factory=Origin)
     rebuild: Callable[[], "Model"] | None = None  # makes it anew in another process, if it cannot be pickled
+
+    @property
+    def reads_indices(self) -> bool:
+        """Whether it is given each level as its index, so that only the suite can say which is which."""
+        return False
 
     @abstractmethod
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
@@ -67,6 +73,10 @@ class Model(ABC):
     def decide(self, rows: np.ndarray, space: Space, scores: np.ndarray) -> np.ndarray:
         """The index of the class that the model itself predicts."""
         return self.decision.predict(scores)
+
+    def near_ties(self, scores: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        """The rows whose scores leave the decision to the library's own way of breaking a tie."""
+        return self.decision.lead(as_logits(scores), np.arange(scores.shape[1]) == decided[:, None]) < NEAR_TIE
 
     def structure(self, space: Space, known: np.ndarray) -> Ensemble | Additive:
         """The model in terms of raw features, exact on every legal edit of the `known` rows."""

@@ -52,6 +52,8 @@ def infer_feature(
     levels = _dummy_levels(name, spec, tables) if spec.one_hot else _levels(name, spec, columns, known_levels)
     gaps = [gap for column in reversed(columns) if column.dtype == object for gap in column[column.isna()].head(1)]
     fields["gap"], last = next(iter(gaps), np.nan), len(levels) - 1
+    ordered = spec.levels or spec.one_hot or known_levels or isinstance(columns[0].dtype, pd.CategoricalDtype)
+    fields["unordered_words"] = not ordered and last > 0 and any(isinstance(level, str) for level in levels)
     scale = max(last, 1) if kind == "ordinal" else 1
     return Feature(name, kind, 0, last, 1, levels=levels, one_hot=tuple(spec.one_hot or ()), scale=scale, **fields)
 

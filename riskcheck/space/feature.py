@@ -21,6 +21,7 @@ class Feature:
     step: float = 0.0
     values: tuple[float, ...] = ()  # ascending; if given, they replace the multiples of `step`
     levels: tuple[Any, ...] = ()
+    unordered_words: bool = False  # its levels are words, and nothing said in which order they stand
     one_hot: tuple[str, ...] = ()  # one column for each level, or for each but the first
     change: Literal["any", "increase", "decrease", "never"] = "any"
     max_change: float = np.inf

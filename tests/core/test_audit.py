@@ -4,6 +4,7 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from ruamel.yaml import YAML
 
 import riskcheck
@@ -102,6 +103,12 @@ def test_a_blank_does_not_bring_a_category_within_reach():
     table.loc[0, "region"] = None
     features = suite()["features"] | {"region": {"importance": 1, "optional": True}}
     assert audit(table=table, features=features).fields[2].status == "out of reach"
+
+
+def test_a_network_needs_the_order_of_its_words():
+    table = loans.table().astype({"region": str})
+    with pytest.raises(riskcheck.InputError, match=r"features.region: .*state `levels`.*`EU`, `NA`, `None`"):
+        riskcheck.audit(suite(threat=threat(goal="any")), model=torch.nn.Linear(3, 2), reference=table, audit=table)
 
 
 def test_a_rare_class_cannot_hide():

@@ -34,8 +34,12 @@ class TorchModel(Function):
     function: torch.nn.Module
     settled: bool = False
 
+    @property
+    def reads_indices(self) -> bool:
+        return self.preprocess is None
+
     def raw(self, rows: np.ndarray, space: Space) -> Any:
-        return space.matrix(rows, self.inputs) if self.preprocess is None else super().raw(rows, space)
+        return space.matrix(rows, self.inputs) if self.reads_indices else super().raw(rows, space)
 
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
         columns = dense(self.given(rows, space))
