@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from riskcheck.attacks import Problem, Proposal
-from riskcheck.errors import AuditError, InputError
+from riskcheck.errors import AuditError, InputError, without_credentials
 from riskcheck.models import Victim
 from riskcheck.progress import Advance
 
@@ -38,8 +38,9 @@ def executor(scheduler: str | None) -> Iterator[Executor]:
     try:
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
         client.wait_for_workers(1, timeout=CONNECT_SECONDS * 6)
-    except (OSError, ValueError) as error:
-        raise AuditError(f"no Dask scheduler with a worker answers at {scheduler}: {error}") from None
+    except (OSError, ValueError):  # Dask's own message quotes the address without a scheme, which defeats masking
+        address = without_credentials(scheduler if "://" in scheduler else f"tcp://{scheduler}")
+        raise AuditError(f"no Dask scheduler with a worker answers at {address}") from None
     with client:
         yield _Cluster(client)
 

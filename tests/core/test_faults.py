@@ -104,3 +104,10 @@ def test_a_cluster_gives_the_same_rows_though_a_worker_dies(monkeypatch):
     assert marker.exists()
     pd.testing.assert_frame_equal(alone.rows, spread.rows)
     pd.testing.assert_frame_equal(alone.samples, spread.samples)
+
+
+@pytest.mark.parametrize("scheme", ["tcp://", ""])
+def test_a_scheduler_that_cannot_be_reached_keeps_its_password(scheme, free_port, capfd):
+    assert main(["run", loans.project(), "--scheduler", f"{scheme}ann:s3cret@127.0.0.1:{free_port}"]) == 3
+    printed = capfd.readouterr().err
+    assert "no Dask scheduler" in printed and "s3cret" not in printed
