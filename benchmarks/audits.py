@@ -3,6 +3,7 @@
 python -m benchmarks.audits [--suite SUITE] [--rows N]
 
 The large audits attack N / 100 and N / 10 rows of a made-up table of N. SUITE replaces the small made-up audit.
+"Everything" is every attack, with LowProFool tuned, and every detector.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from subprocess import DEVNULL
 
@@ -19,6 +21,13 @@ import pandas as pd
 from sklearn.datasets import make_classification
 from xgboost import XGBClassifier
 
+from riskcheck.plugins import plugin_names
+
+ATTACKS = plugin_names("attacks")
+EVERYTHING = {
+    "attacks": {name: {"tune": 10 * (name == "lowprofool")} for name in ATTACKS},
+    "detectors": {"use": "all"},
+}
 IMPORTS = ["-c", "import mlflow, great_expectations, xgboost"]
 TRAINING_ROWS = 20_000
 
@@ -60,36 +69,45 @@ def interfaces(suite: str) -> dict[str, list[str]]:
     }
 
 
-def large(title: str, suite: str, folder: Path, imports: float) -> None:
-    for name in ("command", "Python"):
-        seconds, memory = timed(interfaces(suite)[name], folder)
-        stages = json.loads((folder / "out/result.json").read_text())["seconds"]
-        rest = 1 - (stages["minimal"] + stages.get("detectors", 0)) / (seconds - imports)
-        print(f"{title}, {name}: {seconds:.1f} s, {memory:.2f} GB; imports aside, {rest:.0%} is not attack or detector")
-    print("   ", ", ".join(f"{stage} {spent:.1f}" for stage, spent in stages.items()), flush=True)
+def measure(title: str, suite: str, folder: Path, imports: float, used: Sequence[str], repeats: int = 1) -> None:
+    """Prints a line for each interface, then the seconds of each stage."""
+    print(f"\n{title}")
+    stages = {}
+    for name in used:
+        seconds, memory = min(timed(interfaces(suite)[name], folder) for _ in range(repeats))
+        line = f"{name}: {seconds:.1f} s, {seconds / imports:.2f} times the imports, {memory:.2f} GB"
+        if name != "pytest":  # it keeps no result folder
+            stages[name] = own = pd.Series(json.loads((folder / "out/result.json").read_text())["seconds"])
+            attacking = own[own.index.str.removesuffix(".tuning").isin([*ATTACKS, "tuning", "detectors"])].sum()
+            line += f"; imports aside, {1 - attacking / (seconds - imports):.0%} is not attack or detector"
+        print(line)
+    print(pd.DataFrame(stages).to_string(float_format="{:.2f}".format), flush=True)
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--suite", type=Path)
     parser.add_argument("--rows", type=int, default=1_000_000)
     options = parser.parse_args(argv)
+    rows, both = options.rows, ("command", "Python")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        lay_out(folder / "small", 400, 20)
-        small = str(options.suite.absolute()) if options.suite else write_suite(folder / "small", 100)
-        timed(interfaces(small)["command"], folder)  # compiles, and creates the store
+        small, long, wide = folder / "small", folder / "long", folder / "wide"
+        lay_out(small, 2_000, 20)
+        timed(interfaces(write_suite(small, 100, **EVERYTHING))["command"], folder)  # compiles, and creates the store
         imports = min(timed(IMPORTS, folder)[0] for _ in range(3))
         print(f"importing mlflow, great_expectations and xgboost: {imports:.1f} s")
-        for interface, arguments in interfaces(small).items():
-            seconds, memory = min(timed(arguments, folder) for _ in range(3))
-            print(f"small, {interface}: {seconds:.1f} s ({seconds / imports:.2f} times that), {memory:.2f} GB")
-        lay_out(folder / "long", options.rows, 20)
-        for attacked in (options.rows // 100, options.rows // 10):
-            large(f"{attacked:,} of {options.rows:,} rows", write_suite(folder / "long", attacked), folder, imports)
-        lay_out(folder / "wide", options.rows // 50, 500)
-        attacked = options.rows // 100
-        large(f"{attacked:,} rows of 500 features", write_suite(folder / "wide", attacked), folder, imports)
+
+        suite = str(options.suite.absolute()) if options.suite else write_suite(small, 100)
+        measure("A small audit", suite, folder, imports, (*both, "pytest"), repeats=3)
+        measure("500 rows, everything", write_suite(small, 500, **EVERYTHING), folder, imports, both)
+        lay_out(long, rows, 20)
+        for attacked in (rows // 100, rows // 10):
+            measure(f"{attacked:,} of {rows:,} rows", write_suite(long, attacked), folder, imports, both)
+        suite = write_suite(long, rows // 10, **EVERYTHING)
+        measure(f"{rows // 10:,} of {rows:,} rows, everything", suite, folder, imports, both)
+        lay_out(wide, rows // 50, 500)
+        measure(f"{rows // 100:,} rows of 500 features", write_suite(wide, rows // 100), folder, imports, both)
 
 
 if __name__ == "__main__":

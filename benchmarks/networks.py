@@ -90,7 +90,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     torch.set_num_threads(1)
     with threadpool_limits(1):
         for suite in options.suites or [None]:
-            problem = (prepare(suite).candidate.problem if suite else made_up(options.rows))[: options.rows]
+            problem = (prepare(suite).candidate.problem if suite else made_up(options.rows, 30))[: options.rows]
             known = np.full(len(problem), np.inf)
             if suite and (file := suite.with_name("best.csv")).is_file():
                 known = pd.read_csv(file, index_col="row")["perceptibility"].reindex(problem.positions).to_numpy()
