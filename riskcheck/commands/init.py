@@ -43,6 +43,7 @@ def init(
         f"The suggested budget of {draft.budget:g} allows, one field at a time:",
         *(f"  {line}" for line in wording.first_few(allowed, MOST_FIELDS)),
         *[f"It cannot move {', '.join(beyond)}."] * bool(beyond),
+        *[f"Put the `levels` of {listed(draft.indexed)} in the network's training order."] * bool(draft.indexed),
         *["The suite holds no credentials: give `run` the model's whole URI with --model."] * masked,
         f"Review the goal, the budget and the importances, then: riskcheck run {shlex.quote(str(out))} --out out",
     ]

@@ -26,6 +26,7 @@ class Draft:
     fields: list[FieldReach]
     classes: list[Any]
     classes_inferred: bool
+    indexed: list[str]  # the features whose `levels` must be in the model's order, which only the user knows
 
 
 def draft_suite(model: dict[str, Any], data: dict[str, str], goal: str, folder: Path, tracking_uri: str) -> Draft:
@@ -41,7 +42,8 @@ def draft_suite(model: dict[str, Any], data: dict[str, str], goal: str, folder: 
     # Prepared again, so that the budget is explained in terms of the very numbers that are written.
     subject = prepare(suite | {"threat": {"goal": goal, "budget": 1}}, tracking_uri=tracking_uri).candidate
     problem, gap = suggestions.budgeted(subject.problem)
-    fields = field_reach(problem)
+    fields, by_index = field_reach(problem), subject.victim.model.kind == "torch network"
+    indexed = [feature.name for feature in problem.space.features if feature.levels and by_index]
     text = (
         _environment()
         .get_template("suite.yaml.jinja")
@@ -52,13 +54,14 @@ def draft_suite(model: dict[str, Any], data: dict[str, str], goal: str, folder: 
             inputs=subject.victim.model.inputs,
             inferred=bool(inferred),
             fields=fields,
+            indexed=indexed,
             goal="any" if subject.goal is None else classes[subject.goal],
             budget=problem.budget,
             gap=gap,
             share=suggestions.SHARE_OF_GAP,
         )
     )
-    return Draft(text, problem.budget, fields, classes, bool(inferred))
+    return Draft(text, problem.budget, fields, classes, bool(inferred), indexed)
 
 
 def _written(feature: Feature) -> dict[str, Any]:

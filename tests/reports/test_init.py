@@ -84,6 +84,14 @@ def test_a_password_in_the_models_uri_stays_out_of_the_suite(capsys):
     assert main(["check", "new.yaml", "--model", uri]) == 0
 
 
+def test_a_networks_levels_are_marked_for_review(capsys):
+    loans.project()
+    Path("net.py").write_text("import torch\ndef load(): return torch.nn.Linear(3, 2)")
+    assert init("python:net.py:load", "reference.csv", "status", "--out", "new.yaml", "--inputs", *loans.INPUTS) == 0
+    assert "Put the `levels` of `region` in" in capsys.readouterr().out
+    assert Path("new.yaml").read_text().count("as its index") == 1 and main(["check", "new.yaml"]) == 0
+
+
 def test_the_budget_is_a_quarter_of_the_gap_between_rows_or_enough_to_move():
     for step, expected in ((0.001, 0.0026), (1, 0.011)):  # rows lie 1 apart on a scale of 97
         Path("suite.yaml").unlink(missing_ok=True)
