@@ -78,13 +78,15 @@ def check_detectors(
             detection.descriptions[name] = {"notes": [str(shortage)]}
             step(name)
         detection.seconds[name] = perf_counter() - start
-    jobs = [partial(_measure, detector, evidence, [*edits.values()], flips) for detector in ready.values()]
-    for name, (measures, seconds) in zip(ready, (job(setup.candidate.problem) for job in jobs), strict=True):
-        detection.measures |= {f"detector.{name}.{ending}": measure for ending, measure in measures.items()}
-        searched = np.isin(evidence.audit.positions, measures["undetected_flip_rate"].positions)
-        detection.descriptions[name]["flip_rate"] = flips.among(searched).value
-        detection.seconds[name] += seconds
-        step(name)
+    # Nearly all the time goes to the attacker who knows a detector, so the detectors are measured side by side.
+    with setup.candidate.problem.threads() as (pool, problem):
+        measure = partial(_measure, evidence=evidence, problem=problem, known=[*edits.values()], flips=flips)
+        for name, (measures, seconds) in zip(ready, pool.map(measure, ready.values()), strict=True):
+            detection.measures |= {f"detector.{name}.{ending}": each for ending, each in measures.items()}
+            sampled = np.isin(evidence.audit.positions, measures["undetected_flip_rate"].positions)
+            detection.descriptions[name]["flip_rate"] = flips.among(sampled).value
+            detection.seconds[name] += seconds
+            step(name)
     return detection
 
 
@@ -103,7 +105,7 @@ def _ready(name: str, planned: Plugin | Deployed, evidence: Evidence, detection:
 
 
 def _measure(
-    detector: Detector, evidence: Evidence, known: list[Edits], flips: Measure, problem: Problem
+    detector: Detector, evidence: Evidence, problem: Problem, known: list[Edits], flips: Measure
 ) -> tuple[dict[str, Measure], float]:
     """One detector's metrics, by the endings of their names, and the seconds that they took."""
     start, parts = perf_counter(), TESTED_ON[type(detector)]

@@ -39,11 +39,13 @@ class Columns:
         return Columns(features, *(np.array(field) for field in zip(*columns, strict=True)))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        values = rows[:, self.sources]
-        matrix, gaps = ((values - self.centres) / self.spreads).clip(-FAR, FAR), np.isnan(values)
-        matrix[gaps] = 0
-        marks = self.levels != NUMBER
-        matrix[:, marks] = np.where(gaps[:, marks], self.levels[marks] < NUMBER, values[:, marks] == self.levels[marks])
+        matrix, marks = rows.take(self.sources, axis=1), np.flatnonzero(self.levels != NUMBER)
+        values, levels = matrix[:, marks], self.levels[marks]
+        matrix -= self.centres
+        matrix /= self.spreads
+        matrix.clip(-FAR, FAR, out=matrix)
+        matrix[np.isnan(matrix)] = 0
+        matrix[:, marks] = np.where(np.isnan(values), levels < NUMBER, values == levels)
         return matrix
 
     def name(self, column: int) -> str:

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from riskcheck.errors import AuditError, InputError, listed
+from riskcheck.models.base import brief
+from riskcheck.models.function import ONE_CALL_AT_A_TIME
 from riskcheck.models.sources.factories import call_factory
 from riskcheck.preparation import Setup
 
@@ -26,11 +28,12 @@ class Deployed:
         if not len(rows):
             return np.empty(0)
         try:
-            flags = np.asarray(self.flags(self.raw(rows, positions)))
+            with ONE_CALL_AT_A_TIME:
+                flags = np.asarray(self.flags(self.raw(rows, positions)))
         except InputError:
             raise
-        except Exception as error:
-            raise AuditError(f"the detector `{self.source}` raised {type(error).__name__}: {error}") from error
+        except (Exception, SystemExit) as error:  # an exit in there must not become the audit's status
+            raise AuditError(f"the detector `{self.source}` raised {brief(error)}") from error
         if flags.shape not in ((len(rows),), (len(rows), 1)):
             raise AuditError(f"expected `{self.source}` to answer for each of {len(rows):,} rows; found {flags.shape}")
         answers = pd.Series(flags.ravel())

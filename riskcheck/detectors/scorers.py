@@ -76,7 +76,9 @@ class Neighbours(Scorer):
         count, means = min(self.count, len(points)), []
         for squares in _squared_distances(rows, points):
             squares.partition(count - 1)
-            means.append(np.sqrt(squares[:, :count].clip(0)).mean(axis=1))
+            nearest = squares[:, :count]
+            # The root would swell the rounding error of an exact match enough to lift a tie over its threshold.
+            means.append(np.sqrt(np.where(nearest > 1e-11, nearest, 0)).mean(axis=1))
         return np.concatenate(means)
 
 

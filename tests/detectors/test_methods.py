@@ -1,5 +1,7 @@
 """The learners, on standardised rows whose answers are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -154,14 +156,17 @@ def test_a_kernel_is_the_sum_of_its_bumps(sigma):
 @pytest.mark.parametrize("count", [1, 7, 50])
 def test_neighbours_match_brute_force(count):
     rows, legitimate, edits = np.split(np.random.default_rng(0).standard_normal((1420, 3)), [700, 1400])
-    usual, edited = (np.sort(cdist(rows, kind))[:, :count].mean(axis=1) for kind in (legitimate, edits))
-    assert Neighbours(legitimate, edits, count)(rows) == pytest.approx((usual - edited) / (usual + edited), abs=1e-4)
+    rows = np.concatenate([rows, legitimate, edits])
+    usual, edited = (np.sort(cdist(rows, kind))[:, :count].mean(axis=1) + 1e-6 for kind in (legitimate, edits))
+    assert Neighbours(legitimate, edits, count)(rows) == pytest.approx((usual - edited) / (usual + edited), abs=1e-11)
 
 
 def test_no_number_is_read_as_a_gap():
     rows = np.append(np.arange(-9.0, 3), np.nan)[:, None]
     columns = Columns.fit((Feature("delay", "integer", step=1),), rows, ["delay"])
     assert (columns(rows)[:, 1] == np.isnan(rows[:, 0])).all()
+    as_in_format_1 = replace(columns, levels=np.array([-1, -2]))
+    assert (as_in_format_1(rows)[:, 1] == (np.nan_to_num(rows[:, 0], nan=-2) == -2)).all()
 
 
 @pytest.mark.parametrize(

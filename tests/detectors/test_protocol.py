@@ -41,9 +41,9 @@ def keys(use, rate=0.05, tune=0, train_on=None, **more):
     return suite(**{**fixed, "detectors": detectors, **more})
 
 
-def set_up(use, frame=None, **more):
+def set_up(use, frame=None, workers=1, **more):
     frame = table() if frame is None else frame
-    return prepare(keys(use, **more), model=model, audit=frame, reference=frame)
+    return prepare(keys(use, **more), model=model, audit=frame, reference=frame, workers=workers)
 
 
 def moved(setup, to):
@@ -54,9 +54,10 @@ def moved(setup, to):
     return judge(problem, rows)
 
 
-def detect(setup, **edits):
+def detect(setup, feared=None, **edits):
     problem, edits = setup.candidate.problem, edits or {"minimal": moved(setup, 0.001)}
-    flips = Measure(problem.positions, np.any([each.within(problem.budget) for each in edits.values()], axis=0))
+    flipped = np.any([each.within(problem.budget) for each in edits.values()], axis=0)
+    flips = Measure(problem.positions, flipped, feared=feared)
     return check_detectors(plan_detectors(setup), setup, edits, lambda name: None, flips)
 
 
@@ -207,6 +208,23 @@ def test_the_attacker_evades_a_fitted_detector_that_catches_every_known_edit():
     assert undetected.values[setup.audit.frame["x"].to_numpy()[undetected.positions] > -0.4].all()
 
 
+def test_a_detector_that_flags_nothing_changes_nothing():
+    setup = set_up([factory("frame['x'] > 99")], table(300))
+    x = setup.candidate.problem.rows[:, 0]
+    detection = detect(setup, feared=x > -0.7)
+    undetected = detection.measures["detector.guard.undetected_flip_rate"]
+    assert undetected.value == detection.summary()[0]["flip_rate"] == np.mean(x >= -0.499)
+    assert undetected.feared.mean() == np.mean(x > -0.7)
+
+
+def test_any_number_of_workers_finds_the_same_unseen_flips():
+    use = ["decision_tree", "knn", factory("frame['x'].abs() < 0.2")]
+    one, three = (detect(set_up(use, table(500), workers, effort=0.05)).measures for workers in (1, 3))
+    assert list(one) == list(three)
+    for name, measure in one.items():
+        np.testing.assert_equal(vars(measure), vars(three[name]))
+
+
 def test_without_a_single_edit_only_the_learners_go_unmeasured():
     setup = set_up(["svm", "isolation_forest"])
     problem = setup.candidate.problem
@@ -255,6 +273,7 @@ def test_bad_names_are_refused_before_any_attack(use, more, message):
         ("frame['x']", "compare them with your threshold"),
         ("True", "for each of"),
         ("frame['z']", "raised KeyError"),
+        ("__import__('sys').exit(0)", "raised SystemExit"),
         ("frame.duplicated('y')", "judge each row alone"),
         ("frame['x'] >= frame['x'].max()", "judge each row alone"),
     ],
