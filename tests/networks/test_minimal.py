@@ -213,3 +213,12 @@ def test_reference_cases(shared, case):
     assert np.isfinite(found).all() and (found <= 1.01 * best).mean() >= 0.95
     assert (proposal.lower_bounds <= best).all() and np.median(proposal.lower_bounds / best) >= 0.75
     assert ((found <= problem.budget) | (proposal.lower_bounds > problem.budget)).mean() >= 0.9
+
+
+def test_reduced_precision_bars_a_proof():
+    torch.set_float32_matmul_precision("high")
+    try:
+        proposal, _ = attack(continuous(linear([[1, 1, 1]], [-1]), numbers(rows=2)))
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert proposal.lower_bounds is None and "reduced precision" in proposal.method

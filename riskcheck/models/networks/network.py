@@ -27,6 +27,9 @@ class Network(torch.nn.Module):
         self._trace = partial(trace, core, torch.empty(0, len(columns.sources), dtype=self.dtype, device=self.device))
         if self.device.type == "cpu" and torch.cuda.is_available():
             core, self.device = _on_gpu(core, columns, self.dtype)
+        if self.device.type == "cuda":  # autograd's own thread warns if its first use of a GPU is a matrix product
+            with torch.enable_grad():
+                torch.ones((), device=self.device, requires_grad=True).square().backward()
         self.columns, self.core = columns.to(self.device if self.device.type == "cuda" else "cpu"), core
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
@@ -56,9 +59,6 @@ def _on_gpu(core: torch.nn.Module, columns: Columns, dtype: torch.dtype) -> tupl
         moved(columns.gaps.nan_to_num().repeat(2, 1).to("cuda", dtype))
     except (RuntimeError, TypeError):  # it holds tensors that do not move with it
         return core, torch.device("cpu")
-    # Autograd's own thread warns if its first use of the GPU is a matrix product.
-    with torch.enable_grad():
-        torch.ones((), device="cuda", requires_grad=True).square().backward()
     return moved, torch.device("cuda")
 
 
