@@ -18,6 +18,7 @@ class Measure:
     feared: np.ndarray | None = None  # the values if an imprecise search overshot by as much as it often does
     doubts: tuple[str, ...] = ()  # reasons not to trust the search behind it
     certified: tuple[float, float] = (-np.inf, np.inf)  # bounds that hold at the suite's confidence by construction
+    capped: bool = False  # the effort, and not the table, limits its rows
     absent: str = "it has no rows to be measured on"  # why it has no value, if it has none
 
     @staticmethod

@@ -105,6 +105,8 @@ class Limit:
         return measure.bounds(self.confidence)[self.is_ceiling]
 
     def _more_rows(self, measure: Measure, value: float) -> str:
+        if measure.capped:
+            return "Raise `threat.effort` to measure more rows."
         if measure.statistic != "rate":
             return "More rows would settle it."
         if (needed := self.rows_needed(value)) is None:

@@ -24,6 +24,7 @@ def test_rates_have_clopper_pearson_bounds(hits, rows):
     [
         (rate(11, 100), "fail", None, "breaks the limit"),
         (rate(0, 28, 0), "inconclusive", None, "About 1 more row "),
+        (rate(0, 28, 0, capped=True), "inconclusive", None, "Raise `threat.effort`"),
         (rate(0, 29, 0), "pass", "proved", "Proved"),
         (rate(10, 100, 10), "inconclusive", None, "No number of rows"),
         (rate(10, 1000, 500), "pass", "searched", "not proved"),
