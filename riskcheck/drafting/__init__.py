@@ -42,8 +42,8 @@ def draft_suite(model: dict[str, Any], data: dict[str, str], goal: str, folder: 
     # Prepared again, so that the budget is explained in terms of the very numbers that are written.
     subject = prepare(suite | {"threat": {"goal": goal, "budget": 1}}, tracking_uri=tracking_uri).candidate
     problem, gap = suggestions.budgeted(subject.problem)
-    fields, by_index = field_reach(problem), subject.victim.model.kind == "torch network"
-    indexed = [feature.name for feature in problem.space.features if feature.levels and by_index]
+    fields, by_index = field_reach(problem), subject.victim.model.reads_indices
+    indexed = [feature.name for feature in first.space.features if by_index and feature.unordered_words]
     text = (
         _environment()
         .get_template("suite.yaml.jinja")
