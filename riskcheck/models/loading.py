@@ -33,7 +33,7 @@ def load_model(source: Any, spec: ModelSpec, folder: Path, columns: list[str], t
         raise
     except (Exception, SystemExit) as error:
         name = f"`{without_credentials(source)}`" if isinstance(source, str) else f"the {type(source).__name__}"
-        raise InputError(f"cannot load {name}: {brief(error)}{_missing_extra(error)}") from error
+        raise InputError(f"cannot load {name}: {brief(error)}{_remedy(error)}") from error
     _check_classes(spec.classes, model.classes)
     return model
 
@@ -69,7 +69,8 @@ def _fetch(source: Any, folder: Path, trusted: bool, tracking_uri: str | None) -
 
 def _made(uri: str, folder: Path) -> Any:
     if (thing := call_factory(uri, folder)) is None or isinstance(thing, str):
-        raise InputError(f"expected `{uri}` to return a model or a function; it returned {thing!r}")
+        found = without_credentials(repr(thing))
+        raise InputError(f"expected `{uri}` to return a model or a function; it returned {found}")
     return thing
 
 
@@ -89,11 +90,17 @@ def _check_classes(stated: list[Any] | None, own: list[Any] | None) -> None:
     if stated is None or own is None:
         return
     found = [position(name, own) for name in stated]
-    numbered = all(position(name, range(len(own))) != UNKNOWN or not isinstance(name, str) for name in own)
-    if found != list(range(len(own))) and not (numbered and found == [UNKNOWN] * len(own)):
+    in_order = list(range(len(own)))
+    if UNKNOWN in found and [position(name, in_order) for name in own] == in_order:
+        return  # such as 1 and 2, for a model fitted on `label == 2`
+    numbered = all(position(name, in_order) != UNKNOWN or not isinstance(name, str) for name in own)
+    if found != in_order and not (numbered and found == [UNKNOWN] * len(own)):
         raise InputError(f"`classes` lists {listed(stated)}, but the model's own order is {listed(own)}")
 
 
-def _missing_extra(error: BaseException) -> str:
-    extra = {"lightgbm": "lightgbm", "onnxruntime": "onnx"}.get(getattr(error, "name", None) or "")
-    return f". Install riskcheck with its `{extra}` extra" if extra else ""
+def _remedy(error: BaseException) -> str:
+    if not isinstance(error, ModuleNotFoundError):
+        return ""
+    if extra := {"lightgbm": "lightgbm", "onnxruntime": "onnx"}.get(error.name or ""):
+        return f". Install riskcheck with its `{extra}` extra"
+    return ". Install it or, if it is your own, load the model in a `python:FILE:FACTORY` that lies beside it"

@@ -43,22 +43,27 @@ class Ensemble:
     values: np.ndarray  # float64 (nodes, sums): what a leaf adds
 
     def sums(self, rows: np.ndarray) -> np.ndarray:
-        cells = np.column_stack(
-            [np.searchsorted(edges, rows[:, j], side="right") for j, edges in enumerate(self.edges)]
-        )
-        members, blank = np.append(self.members, False), np.isnan(rows)
-        nodes = np.tile(self.roots, len(rows))
-        walking = np.arange(len(nodes))
-        while len(walking := walking[self.feature[nodes[walking]] >= 0]):
-            node = nodes[walking]
-            at, subset = (walking // len(self.roots), self.feature[node]), self.subset[node]
-            left = np.where(
-                subset < 0, cells[at] < self.cut[node], members[np.where(subset < 0, -1, subset + cells[at])]
-            )
-            nodes[walking] = np.where(
-                np.where(blank[at], self.missing_left[node], left), self.left[node], self.right[node]
-            )
-        return self.base + self.values[nodes].reshape(len(rows), len(self.roots), -1).sum(axis=1)
+        cells = np.array([np.searchsorted(edges, rows[:, j], side="right") for j, edges in enumerate(self.edges)])
+        cells, blank = cells.ravel(), np.isnan(rows.T).ravel()
+        leaves = np.repeat(self.roots, len(rows))  # tree by tree, so that neighbours read the same nodes
+        walks, node = np.arange(len(leaves)), leaves.astype(np.intp)
+        row = np.tile(np.arange(len(rows)), len(self.roots))
+        while len(node):
+            if (ended := (feature := self.feature[node]) < 0).any():
+                leaves[walks[ended]] = node[ended]
+                going = np.flatnonzero(~ended)
+                walks, node, row, feature = walks[going], node[going], row[going], feature[going]
+            at = feature * np.intp(len(rows)) + row
+            left = cells[at] < self.cut[node]
+            if len(self.members):
+                named = np.flatnonzero(self.subset[node] >= 0)
+                left[named] = self.members[self.subset[node[named]] + cells[at[named]]]
+            if blank.any():
+                gaps = np.flatnonzero(blank[at])
+                left[gaps] = self.missing_left[node[gaps]]
+            right = self.right[node].astype(np.intp)
+            node = right + left * (self.left[node] - right)
+        return self.base + self.values[leaves].reshape(len(self.roots), len(rows), -1).sum(axis=0)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ INERT = re.compile(
     )""",
     re.VERBOSE,
 )
+PICKLES = (".joblib", ".pkl", ".pickle", ".sav", ".z", ".gz", ".bz2", ".xz", ".lzma")  # they may be compressed
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,7 @@ def read_file(path: Path, trusted: bool) -> Any:
     if content.startswith((b"tree\n", b"tree\r\n")):
         return _lightgbm(content)
     if content.lstrip().startswith(b"{"):
-        import xgboost
-
-        return xgboost.Booster(model_file=bytearray(content))
+        return _xgboost(content.lstrip())
     if suffix == ".skops":
         return _skops(content, path.name, trusted)
     if suffix == ".onnx":
@@ -58,7 +57,7 @@ def read_file(path: Path, trusted: bool) -> Any:
     if suffix in (".pt2", ".pt", ".pth"):
         require_trust(trusted, f"`{path.name}` is a torch file")
         return Packed(content, _exported if suffix == ".pt2" else _torch)
-    if suffix in (".joblib", ".pkl", ".pickle", ".gz") or content.startswith(b"\x80"):
+    if suffix in PICKLES or content.startswith(b"\x80"):
         require_trust(trusted, f"`{path.name}` is a pickle")
         import joblib
 
@@ -80,10 +79,21 @@ def packed_program(program: Any) -> Packed:
     return Packed(buffer.getvalue(), _exported)
 
 
+def _xgboost(content: bytes) -> Any:
+    import xgboost
+
+    if content.startswith(b"{L") and not re.search(rb"(?s)version.*}", content[-64:]):  # it would end the process
+        raise InputError("the XGBoost file is cut short")
+    if b"learner" not in content:
+        raise InputError("expected a JSON file to hold what XGBoost's `save_model` writes; it has no `learner`")
+    return xgboost.Booster(model_file=bytearray(content))
+
+
 def _lightgbm(content: bytes) -> Any:
     import lightgbm
 
-    if b"\nend of trees" not in content:  # LightGBM would end the process
+    ending = b"\nend of parameters" if b"\nparameters:" in content else b"\nend of trees"
+    if ending not in content:  # it would end the process
         raise InputError("the LightGBM file is cut short")
     return lightgbm.Booster(model_str=content.decode().replace("\r\n", "\n"))
 
