@@ -76,7 +76,8 @@ class Model(ABC):
 
     def near_ties(self, scores: np.ndarray, decided: np.ndarray) -> np.ndarray:
         """The rows whose scores leave the decision to the library's own way of breaking a tie."""
-        return self.decision.lead(as_logits(scores), np.arange(scores.shape[1]) == decided[:, None]) < NEAR_TIE
+        lead = self.decision.lead(as_logits(scores), np.arange(scores.shape[1]) == decided[:, None])
+        return lead < max(NEAR_TIE, self.margin)
 
     def structure(self, space: Space, known: np.ndarray) -> Ensemble | Additive:
         """The model in terms of raw features, exact on every legal edit of the `known` rows."""

@@ -1,5 +1,6 @@
 """Boosters and scikit-learn classifiers, alone or behind preprocessing, as models."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,10 +11,10 @@ from sklearn.base import RegressorMixin
 
 from riskcheck.errors import InputError
 from riskcheck.models.base import FLOAT32_MARGIN, Model, Opaque, brief
-from riskcheck.models.decision import as_logits
+from riskcheck.models.function import ONE_CALL_AT_A_TIME
 from riskcheck.models.libraries.head import Head, classes_of, logistic, logistic_link, qualified
 from riskcheck.models.libraries.lightgbm import LightGBM
-from riskcheck.models.libraries.sklearn import Linear, head_of
+from riskcheck.models.libraries.sklearn import LIKELIEST, Linear, head_of
 from riskcheck.models.libraries.wrappers import Parts
 from riskcheck.models.libraries.xgboost import XGBoost
 from riskcheck.models.outputs import as_scores, label_indices
@@ -24,13 +25,12 @@ from riskcheck.models.reading.wiring import Wiring
 from riskcheck.models.signature import Signature, choose_inputs
 from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.names import positions
-from riskcheck.space import Space
+from riskcheck.space import Feature, Space
 from riskcheck.suite import ModelSpec
 
 if TYPE_CHECKING:
     import torch
 
-NEAR_TIE = 1e-6  # in log-odds; libraries break ties in ways of their own
 HEADS: dict[str, Any] = {"xgboost": XGBoost, "lightgbm": LightGBM, "sklearn": head_of}
 
 
@@ -41,6 +41,7 @@ class Estimator(Model):
     head: Head
     raw: list[str | None]  # the raw column behind each of the head's
     named: bool  # it was fitted on a frame
+    may_overrule: bool  # its `predict` is not known to follow from its scores
     raw_cut: float | None  # if there is one, the scores are the logistic of `decision_function` less this
 
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
@@ -48,14 +49,13 @@ class Estimator(Model):
             raw = np.asarray(self._call("decision_function", rows, space), float)
             return logistic(raw.reshape(len(rows), -1) - self.raw_cut)
         scores = self._call("predict_proba", rows, space)
-        return as_scores(scores, "probabilities") if type(self.head) is Head else np.asarray(scores, float)
+        return np.asarray(scores, float) if self.head.is_known else as_scores(scores, "probabilities")
 
     def decide(self, rows: np.ndarray, space: Space, scores: np.ndarray) -> np.ndarray:
         decided = self.decision.predict(scores)
         if self.classes is None or not hasattr(self.native, "predict"):
             return decided
-        lead = self.decision.lead(as_logits(scores), np.arange(scores.shape[1]) == decided[:, None])
-        if len(asked := np.flatnonzero((lead < NEAR_TIE) | (type(self.head) is Head))):
+        if len(asked := np.flatnonzero(self.near_ties(scores, decided) | self.may_overrule)):
             decided[asked] = label_indices(self._call("predict", rows[asked], space), self.classes)
         return decided
 
@@ -96,15 +96,21 @@ class Estimator(Model):
 
     def _call(self, method: str, rows: np.ndarray, space: Space) -> Any:
         given, front = self._given(rows, space), self.parts.front
-        return getattr(self.native, method)(given if front is None else front.transform(given))
+        with nullcontext() if _library(self.parts.last) in HEADS else ONE_CALL_AT_A_TIME:
+            return getattr(self.native, method)(given if front is None else front.transform(given))
 
     def _given(self, rows: np.ndarray, space: Space) -> Any:
         """The rows as the first step was fitted on them."""
+        untouched = not (self.parts.steps or self.parts.calibrations or self.signature.types)
+        if self.head.takes_matrix and untouched and all(f.one_hot or not f.levels for f in space.features):
+            return np.ascontiguousarray(space.matrix(rows, self.inputs))
         frame = self.frame(rows, space)
         categories = self.head.categories(self.raw, space)
         for name, levels in categories.items():
             codes = np.nan_to_num(positions(frame[name], levels), nan=-1).astype(int)
             frame[name] = pd.Categorical.from_codes(codes, levels)
+        if typed := {f.name for f in space.features if _is_category_of_numbers(f)}:
+            frame = frame.astype(dict.fromkeys(typed.intersection(self.head.numbers(self.raw)), float))
         if self.named or categories:
             return frame
         array = frame.to_numpy()
@@ -112,7 +118,7 @@ class Estimator(Model):
 
 
 def from_estimator(native: Any, parts: Parts, spec: ModelSpec, columns: list[str], signature: Signature) -> Estimator:
-    head = HEADS.get(qualified(parts.last).partition(".")[0], Head)(parts.last)
+    head = HEADS.get(_library(parts.last), Head)(parts.last)
     first, classes = Head(parts.steps[0]) if parts.steps else head, classes_of(native)
     if _is_booster(native) and not hasattr(native, "predict_proba"):
         native = head
@@ -137,9 +143,10 @@ def from_estimator(native: Any, parts: Parts, spec: ModelSpec, columns: list[str
         native=native,
         parts=parts,
         head=head,
-        signature=replace(trace.signed(signature), widens=type(head) is not Head and not parts.steps),
+        signature=replace(trace.signed(signature), widens=head.is_known and not parts.steps),
         raw=raw,
         named=first.names(columns) is not None or first.width is None,
+        may_overrule=not (head.is_known or parts.calibrations or qualified(parts.last) in LIKELIEST),
         raw_cut=parts.raw_cut if raw_scores else None,
     )
 
@@ -154,5 +161,13 @@ def is_regressor(thing: Any) -> bool:
     return isinstance(thing, RegressorMixin)
 
 
+def _is_category_of_numbers(feature: Feature) -> bool:
+    return isinstance(feature.dtype, pd.CategoricalDtype) and not any(isinstance(x, str) for x in feature.levels)
+
+
 def _is_booster(thing: Any) -> bool:
-    return qualified(thing).startswith(("xgboost.", "lightgbm."))
+    return _library(thing) in ("xgboost", "lightgbm")
+
+
+def _library(thing: Any) -> str:
+    return qualified(thing).partition(".")[0]

@@ -15,7 +15,7 @@ from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.names import positions
 from riskcheck.space import Space
 
-_ONE_CALL_AT_A_TIME = RLock()  # a user's function need not be safe to call from several threads
+ONE_CALL_AT_A_TIME = RLock()  # a user's code need not be safe to call from several threads
 
 
 @dataclass(eq=False, kw_only=True)
@@ -31,7 +31,7 @@ class Function(Model):
 
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
         given = self.given(rows, space)
-        with _ONE_CALL_AT_A_TIME:
+        with ONE_CALL_AT_A_TIME:
             return self._read(self.function(given))
 
     def _read(self, returned: Any) -> np.ndarray:

@@ -75,10 +75,9 @@ def _callable(
 
         return from_module(thing, **shared)
     if is_session:
-        scoring, labelling = onnx.graphs(thing, spec.output)
         if preprocess is None:
             shared["signature"] = Signature()  # the graph states its own types
-        return onnx.Onnx(kind="ONNX graph", function=scoring, labelling=labelling, margin=FLOAT32_MARGIN, **shared)
+        return onnx.Onnx(kind="ONNX graph", function=onnx.Graph.of(thing, spec.output), margin=FLOAT32_MARGIN, **shared)
     return Function(kind="function", function=thing, **shared)
 
 

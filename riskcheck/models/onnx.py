@@ -1,13 +1,15 @@
 """ONNX graphs, which are queried and not read."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from riskcheck.errors import InputError
+from riskcheck.errors import InputError, listed
 from riskcheck.models.function import Function
 from riskcheck.models.outputs import label_indices
 from riskcheck.models.reading.wiring import dense
@@ -29,42 +31,65 @@ def open_session(content: bytes | str) -> Any:
 
 @dataclass(frozen=True)
 class Graph:
-    """One output of a session that takes a matrix, or one input for each column."""
+    """A session that takes a matrix, or one input for each column."""
 
     session: Any
-    output: str
+    outputs: list[str]  # the one to score by, then the one that decides, if that is another
 
-    def __call__(self, given: Any) -> Any:
+    @staticmethod
+    def of(session: Any, output: str | None) -> "Graph":
+        scores = [each.name for each in session.get_outputs() if "float" in each.type or "double" in each.type]
+        labels = [each.name for each in session.get_outputs() if each.name not in scores][:1]
+        if labels and (output == "labels" or not scores):
+            return Graph(session, labels)
+        if len(scores) > 1:
+            raise InputError(f"expected an ONNX graph with one output of scores; found {len(scores)}")
+        return Graph(session, scores + labels)
+
+    def __call__(self, given: Any) -> list[Any]:
         slots = self.session.get_inputs()
         parts = [given] if len(slots) == 1 else [given.iloc[:, [index]] for index in range(len(slots))]
         feed = {slot.name: _typed(part, slot) for slot, part in zip(slots, parts, strict=True)}
         if slots[0].shape[:1] == [1]:  # exported with its batch size fixed
-            rows = [{name: part[[index]] for name, part in feed.items()} for index in range(given.shape[0])]
-            found = [self.session.run([self.output], row)[0][0] for row in rows]
+            rows = ({name: part[[index]] for name, part in feed.items()} for index in range(given.shape[0]))
+            found = zip(*([each[0] for each in self.session.run(self.outputs, row)] for row in rows), strict=True)
         else:
-            found = self.session.run([self.output], feed)[0]
-        return pd.DataFrame(found) if isinstance(found[0], dict) else np.asarray(found)
+            found = self.session.run(self.outputs, feed)
+        return [_unzipped(each) if isinstance(each[0], dict) else np.asarray(each) for each in found]
 
 
 @dataclass(eq=False, kw_only=True)
 class Onnx(Function):
-    labelling: Graph | None  # its own decision, if it gives one beside its scores
+    """Labels come with every batch of scores, so need no second run while they agree with them."""
+
+    function: Graph
+    overrules: bool = False  # some row's label was not its likeliest class
+
+    def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
+        returned, *labels = self.function(self.given(rows, space))
+        scores = self._read(returned)
+        if labels and len(scores) == len(rows) and np.isfinite(scores).all():
+            likeliest = self.decision.predict(scores)
+            if (clear := ~self.near_ties(scores, likeliest)).any():
+                self._compare(labels[0][clear], likeliest[clear])
+        return scores
 
     def decide(self, rows: np.ndarray, space: Space, scores: np.ndarray) -> np.ndarray:
-        if self.labelling is None or not (classes := self.classes or self.labels):
-            return super().decide(rows, space, scores)
-        return label_indices(self.labelling(self.given(rows, space)), classes)
+        decided = self.decision.predict(scores)
+        if len(self.function.outputs) == 1 or not (classes := self.classes or self.labels):
+            return decided
+        if len(asked := np.flatnonzero(self.near_ties(scores, decided) | self.overrules)):
+            decided[asked] = label_indices(self.function(self.given(rows[asked], space))[1], classes)
+        return decided
 
-
-def graphs(session: Any, output: str | None) -> tuple[Graph, Graph | None]:
-    """The output to score by, and the one that decides, if that is another."""
-    scores = [each.name for each in session.get_outputs() if "float" in each.type or "double" in each.type]
-    labels = [Graph(session, each.name) for each in session.get_outputs() if each.name not in scores]
-    if labels and (output == "labels" or not scores):
-        return labels[0], None
-    if len(scores) > 1:
-        raise InputError(f"expected an ONNX graph with one output of scores; found {len(scores)}")
-    return Graph(session, scores[0]), next(iter(labels), None)
+    def _compare(self, labels: np.ndarray, likeliest: np.ndarray) -> None:
+        if not (classes := self.classes or self.labels):
+            if not (self.cut_off or _one_to_one(labels, likeliest)):
+                raise InputError("the graph's label is not always its likeliest class. List its labels as `classes`")
+        elif (label_indices(labels, classes) != likeliest).any():
+            self.overrules = True
+            if len(pd.unique(likeliest)) == len(classes) and _one_to_one(labels, likeliest):
+                raise InputError(f"`classes` lists {listed(classes)}, but the graph's scores are in another order")
 
 
 def slots_of(session: Any, columns: list[str]) -> tuple[list[str] | None, int | None]:
@@ -75,6 +100,17 @@ def slots_of(session: Any, columns: list[str]) -> tuple[list[str] | None, int | 
     # Converters put an underscore for each character that a name may not hold.
     spelt = {"".join(c if c.isalnum() else "_" for c in column): column for column in columns}
     return [slot.name if slot.name in columns else spelt.get(slot.name, slot.name) for slot in slots], None
+
+
+def _one_to_one(labels: np.ndarray, indices: np.ndarray) -> bool:
+    """Whether each label goes with one index, and each index with one label."""
+    return np.array_equal(pd.factorize(labels.ravel())[0], pd.factorize(indices)[0])
+
+
+def _unzipped(rows: Sequence[dict[Any, float]]) -> pd.DataFrame:
+    """From a mapping of classes to scores for each row, as ZipMap gives."""
+    scores = np.fromiter(chain.from_iterable(map(dict.values, rows)), float)
+    return pd.DataFrame(scores.reshape(len(rows), -1), columns=list(rows[0]), copy=False)
 
 
 def _typed(part: Any, slot: Any) -> np.ndarray:

@@ -224,6 +224,22 @@ def test_the_decision_is_the_models_own(kind):
     np.testing.assert_array_equal(victim.predict(victim.reference), model.predict(prepare(loans()[0])))
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        KNeighborsClassifier(4),
+        ensemble.BaggingClassifier(n_estimators=4, random_state=0),
+        ensemble.AdaBoostClassifier(n_estimators=4),
+        ensemble.VotingClassifier([("line", logit()), ("forest", forest())], voting="soft"),
+        CalibratedClassifierCV(svm.SVC(), cv=2),
+    ],
+)
+def test_the_likeliest_class_is_the_decision_of_a_model_that_is_not_read(model):
+    table, labels = loans(classes=3)
+    victim = pose(model.fit(table[NUMBERS], labels), table).victim
+    np.testing.assert_array_equal(victim.predict(victim.reference), model.predict(table[NUMBERS]))
+
+
 @pytest.mark.parametrize("kind", ["xgboost", "lightgbm", "lightgbm with ordered categories", "histogram boosting"])
 def test_categories_are_matched_by_name(kind):
     model, prepare = EXACT[kind]

@@ -247,6 +247,14 @@ def test_lightgbm_tells_stated_integers_from_pandas_categories():
         pose(model, table.astype({"grade": int}))
 
 
+@pytest.mark.parametrize(("model", "words"), [(boost(), []), (boost(), ["housing"]), (light(), [])])
+def test_numbers_that_the_table_holds_as_a_category_are_not_taken_by_their_codes(model, words):
+    table = TABLE[[*NUMBERS, "branch", *words]].astype(dict.fromkeys(words, "category"))
+    problem = pose(model.fit(table, LABELS), table.astype({"branch": "category"}))
+    np.testing.assert_allclose(problem.victim.scores(problem.victim.reference), model.predict_proba(table))
+    assert_exact(problem)
+
+
 def failing(frame):
     raise ConnectionError("no answer from https://ann:hunter2@scores.example/v1?token=hunter2")
 

@@ -80,7 +80,7 @@ def test_an_unknown_classifier_decides_for_itself():
     np.testing.assert_array_equal(victim.predict(victim.reference), TABLE["count"] >= 2)
 
 
-@pytest.mark.parametrize("name", ["model.joblib", "model.pkl", "model.bin"])
+@pytest.mark.parametrize("name", ["model.joblib", "model.pkl", "model.bin", "model.pkl.xz"])
 def test_a_pickle_needs_trust(name):
     model = behind(logit()).fit(TABLE, LABELS)
     joblib.dump(model, name)
@@ -133,6 +133,68 @@ def test_onnx(zipmap, by_column):
     np.testing.assert_array_equal(victim.predict(victim.reference), labels[:, 1])
 
 
+def deciding_graph(labels, cut):
+    """A graph whose scores are 1 - x and x, and whose label is the second of `labels` when x is above `cut`."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    constants = {"one": np.float32(1), "cut": np.float32(cut), "labels": np.array(labels)}
+    nodes = [
+        helper.make_node("Sub", ["one", "x"], ["rest"]),
+        helper.make_node("Concat", ["rest", "x"], ["scores"], axis=1),
+        helper.make_node("Greater", ["x", "cut"], ["above"]),
+        helper.make_node("Cast", ["above"], ["index"], to=TensorProto.INT64),
+        helper.make_node("Gather", ["labels", "index"], ["label"]),
+    ]
+    x, scores = (helper.make_tensor_value_info(n, TensorProto.FLOAT, [None, w]) for n, w in (("x", 1), ("scores", 2)))
+    label = helper.make_tensor_value_info("label", TensorProto.INT64, [None, 1])
+    weights = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
+    graph = helper.make_graph(nodes, "deciding", [x], [label, scores], weights)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    Path("model.onnx").write_bytes(model.SerializeToString())
+    return "model.onnx"
+
+
+SHARES = pd.DataFrame({"x": np.arange(17) / 16})
+
+
+@pytest.mark.parametrize("cut", [0.2, 0.49, 0.5])  # at 0.49 only the tie goes the other way
+def test_an_onnx_graphs_own_label_decides(cut):
+    victim = pose(deciding_graph([1, 2], cut), SHARES, rows=17, spec={"classes": [1, 2]}).victim
+    np.testing.assert_array_equal(victim.predict(victim.reference), SHARES["x"] > cut)
+
+
+@pytest.mark.parametrize(
+    ("cut", "spec", "message"),
+    [(0.2, {}, "List its labels as `classes`"), (0.5, {"classes": [2, 1]}, "scores are in another order")],
+)
+def test_an_onnx_graphs_label_is_never_ignored(cut, spec, message):
+    with pytest.raises(InputError, match=message):
+        pose(deciding_graph([1, 2], cut), SHARES, rows=17, spec=spec)
+
+
+@pytest.mark.parametrize("name", ["model.ubj", "model.txt"])
+def test_a_file_that_lacks_its_end(name):
+    model = (light() if name == "model.txt" else boost()).fit(numeric(TABLE), LABELS)
+    getattr(model, "booster_", model).save_model(name)
+    Path(name).write_bytes(Path(name).read_bytes()[:-300])
+    with pytest.raises(InputError, match="cut short"):
+        load(name)
+
+
+def test_a_pickle_of_an_absent_module():
+    Path("model.pkl").write_bytes(b"cour_features\nModel\n.")
+    with pytest.raises(InputError, match=r"our_features.*python:FILE:FACTORY"):
+        load("model.pkl", **TRUSTED)
+
+
+@pytest.mark.parametrize("model", [boost(n_estimators=1), logit()])
+def test_classes_may_be_other_numbers_than_the_outputs(model):
+    victim = pose(model.fit(TABLE[NUMBERS], LABELS == 1), TABLE[NUMBERS], spec={"classes": [1, 2]}).victim
+    assert victim.classes == [1, 2]
+    assert victim.model.kind in ("XGBoost, 1 round", "LogisticRegression")
+    np.testing.assert_array_equal(victim.predict(victim.reference), model.predict(TABLE[NUMBERS]))
+
+
 def test_factories_with_neighbours_of_one_name_stay_apart():
     for folder, level in (("old", 0.25), ("new", 0.75)):
         Path(folder).mkdir()
@@ -164,7 +226,8 @@ def test_a_digest_follows_content_across_processes():
     ("uri", "content", "message"),
     [
         ("absent.ubj", None, "no such file"),
-        ("model.json", "{not a model", "cannot load `model.json`"),
+        ("model.json", "{learner", "cannot load `model.json`"),
+        ("model.json", '{"tree_info": []}', "what XGBoost's `save_model` writes"),
         ("model.txt", "tree\nversion=v4\n", "cut short"),
         ("model.skops", "not a zip", "cannot load `model.skops`"),
         ("model.onnx", "not a graph", "cannot load `model.onnx`"),
@@ -172,6 +235,7 @@ def test_a_digest_follows_content_across_processes():
         ("python:model.py", "", "expected `python:FILE:FACTORY`"),
         ("python:model.py:make", "def maker(): ...", "Did you mean `maker`"),
         ("python:model.py:make", "def make(): ...", "it returned None"),
+        ("python:model.py:make", "def make(): return 's3://ann:hunter2@models'", r"returned 's3://\*\*\*@models"),
         ("python:model.py:make", "def make(): return 3", "expected a classifier, a torch module or a function"),
         ("python:model.py:make", "def make(): return 1 / 0", "raised ZeroDivisionError"),
         ("python:model.py:make", "raise SystemExit(0)", "raised SystemExit"),
@@ -194,6 +258,7 @@ NAMED = np.array(["bad", "good"])[LABELS]
         (lambda t: logit().fit(t.to_numpy(), LABELS), {"inputs": ["count"]}, "takes 2 unnamed columns; found 1"),
         (lambda t: logit().fit(t, NAMED), {"classes": ["good", "bad"]}, "own order is `bad`, `good`"),
         (lambda t: logit().fit(t, NAMED), {"classes": ["repaid", "default"]}, "own order is `bad`, `good`"),
+        (lambda t: logit().fit(t, LABELS), {"classes": [1, 0]}, "own order is `0`, `1`"),
         (lambda t: logit().fit(t, LABELS + 1), {"classes": [0, 1]}, "own order is `1`, `2`"),
         (lambda t: RidgeClassifier().fit(t, LABELS), {"threshold": {1: 0.2}}, "gives no probabilities"),
         (lambda t: LinearRegression().fit(t, LABELS), {}, "expected a classifier"),

@@ -1,7 +1,7 @@
 """The last step of a model: the estimator that turns columns into scores."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,14 @@ class Head:
 
     margin = 1e-6
     dtype: type = float  # of its probabilities
+    takes_matrix = False  # a matrix of floats is the same to it as a frame of numbers, and is quicker
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
+
+    @property
+    def is_known(self) -> bool:
+        return type(self) is not Head
 
     @property
     def kind(self) -> str:
@@ -47,9 +52,13 @@ class Head:
         """
         return {}
 
+    def numbers(self, raw: Sequence[str | None]) -> list[str | None]:
+        """The raw columns that it was trained on as numbers, but would take by their codes as pandas categories."""
+        return []
+
     def require_readable(self) -> None:
         """Spares the work of reading the preprocessing of an estimator that cannot be read itself."""
-        if type(self) is Head:
+        if not self.is_known:
             raise Opaque(f"{self.kind} is not among the tree ensembles and linear models that riskcheck reads")
 
     def structure(self, wiring: Wiring) -> Ensemble | Additive:
@@ -79,7 +88,7 @@ def both_classes(second: np.ndarray) -> np.ndarray:
 def logistic(sums: np.ndarray, slope: float = 1.0) -> np.ndarray:
     """Probabilities from the second class's log-odds, or from one logit for each class."""
     logits = slope * (np.concatenate([np.zeros_like(sums), sums], axis=-1) if sums.shape[-1] == 1 else sums)
-    return shares(np.exp(logits - logits.max(axis=-1, keepdims=True)))
+    return shares(np.exp(logits - _over_classes(np.maximum, logits)))
 
 
 def each_alone(sums: np.ndarray, slope: float = 1.0) -> np.ndarray:
@@ -88,7 +97,12 @@ def each_alone(sums: np.ndarray, slope: float = 1.0) -> np.ndarray:
 
 
 def shares(amounts: np.ndarray) -> np.ndarray:
-    return amounts / amounts.sum(axis=-1, keepdims=True)
+    return amounts / _over_classes(np.add, amounts)
+
+
+def _over_classes(combine: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """A class at a time, since NumPy is slow to reduce a short last axis."""
+    return reduce(combine, np.moveaxis(values, -1, 0))[..., None]
 
 
 def logistic_link(sums: int, error: float, slope: float = 1.0) -> Link:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskcheck.errors import InputError
+from riskcheck.errors import InputError, counted
 from riskcheck.models.base import Opaque
 from riskcheck.models.libraries.head import Head, both_classes, coded, each_alone, logistic_link
 from riskcheck.models.reading.trees import CODES, Trees, rounding, spread
@@ -32,12 +32,13 @@ class LightGBM(Head):
         self.header = _fields(self.text.partition("\nTree=")[0])
         self.objective = self.header.get("objective", "custom").split()[0]
         self.levels = self.booster.pandas_categorical or []
+        self.takes_matrix = estimator is self.booster and not self.levels  # its classifier warns without names
         stated = re.search(r"\[categorical_feature: ([\d,]+)\]", self.text.rpartition("\nparameters:")[2])
         self.stated = set(map(int, stated[1].split(","))) if stated else set()
 
     @property
     def kind(self) -> str:
-        return f"LightGBM, {len(self.header['tree_sizes'].split()):,} trees"
+        return f"LightGBM, {counted(len(self.header['tree_sizes'].split()), 'tree')}"
 
     def names(self, columns: Sequence[str]) -> list[str] | None:
         own = self.booster.feature_name()
@@ -68,6 +69,9 @@ class LightGBM(Head):
         if len(owners) != len(self.levels):
             return {}
         return {name: levels for name, levels in zip(owners, self.levels, strict=True) if name}
+
+    def numbers(self, raw: Sequence[str | None]) -> list[str | None]:
+        return [] if self.levels else list(raw)
 
     def predict_proba(self, given: Any) -> np.ndarray:
         """What LGBMClassifier would say with a bare booster."""

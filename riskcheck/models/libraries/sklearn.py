@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from riskcheck.errors import counted
 from riskcheck.models.base import Opaque
 from riskcheck.models.libraries.head import Head, both_classes, each_alone, logistic_link, qualified, shares
 from riskcheck.models.reading.terms import additive
@@ -78,7 +79,7 @@ class HistogramBoosting(Head):
 
     @property
     def kind(self) -> str:
-        return f"{super().kind}, {self.estimator.n_iter_:,} rounds"
+        return f"{super().kind}, {counted(self.estimator.n_iter_, 'round')}"
 
     @property
     def steps(self) -> list[Any]:
@@ -115,8 +116,7 @@ class Linear(Head):
         coefficients = self.estimator.coef_
         weights = dense(coefficients if coefficients.ndim == 2 else coefficients[None]).T
         bias = np.zeros(weights.shape[1]) + self.estimator.intercept_
-        wiring = _numeric(wiring)
-        return additive(wiring, weights, bias, partial(self._link, len(bias)))
+        return additive(_numeric(wiring), weights, bias, partial(self._link, len(bias)))
 
     def _link(self, sums: int, error: float) -> Link:
         link, loss = logistic_link(sums, error), getattr(self.estimator, "loss", None)
@@ -137,6 +137,11 @@ HEADS: dict[str, type[Head]] = {
     **dict.fromkeys(("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis", "LinearSVC"), Linear),
     **dict.fromkeys(("RidgeClassifier", "RidgeClassifierCV", "SGDClassifier", "Perceptron"), Linear),
     "PassiveAggressiveClassifier": Linear,
+}
+# These are not read, but always predict their likeliest class.
+LIKELIEST = {
+    *(f"sklearn.{name}Classifier" for name in ("MLP", "KNeighbors", "Bagging", "AdaBoost", "Voting")),
+    *(f"sklearn.{name}NB" for name in ("Gaussian", "Bernoulli", "Multinomial", "Categorical")),
 }
 
 

@@ -1,14 +1,14 @@
 """XGBoost's boosters and classifiers."""
 
-import json
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic_core import from_json
 
-from riskcheck.errors import InputError, listed
+from riskcheck.errors import InputError, counted, listed
 from riskcheck.models.base import Opaque
 from riskcheck.models.libraries.head import Head, both_classes, coded, logistic, logistic_link
 from riskcheck.models.reading.trees import CODES, Trees, last_float32_at_most, rounding, spread
@@ -31,7 +31,7 @@ class XGBoost(Head):
         self.booster = estimator.get_booster() if hasattr(estimator, "get_booster") else estimator
         missing = getattr(estimator, "missing", None)
         self.missing = np.nan if missing is None else float(missing)
-        learner = json.loads(self.booster.save_config())["learner"]
+        learner = from_json(self.booster.save_config())["learner"]
         self.objective, self.method = learner["objective"]["name"], learner["gradient_booster"]["name"]
         if int(learner["learner_model_param"].get("num_target", 1)) > 1:
             raise InputError("expected a model that gives each row one class; this one has several targets")
@@ -39,13 +39,14 @@ class XGBoost(Head):
         self.rounds = self.booster.num_boosted_rounds() if best is None else int(best) + 1
         categorical = "c" in (self.booster.feature_types or ())
         stored = self.booster.get_categories(export_to_arrow=True).to_arrow() if categorical else None
+        self.takes_matrix = not categorical and self.method != "gblinear"
         self.levels = [None if levels is None else levels.to_pylist() for _, levels in stored or ()]
         self.levels = self.levels or [None] * self.booster.num_features()
 
     @property
     def kind(self) -> str:
         stored = self.booster.num_boosted_rounds()
-        return f"XGBoost, {self.rounds:,} rounds" + f" (stopped early, of {stored:,})" * (self.rounds < stored)
+        return f"XGBoost, {counted(self.rounds, 'round')}" + f" (stopped early, of {stored:,})" * (self.rounds < stored)
 
     def names(self, columns: Sequence[str]) -> list[str] | None:
         return self.booster.feature_names
@@ -69,6 +70,9 @@ class XGBoost(Head):
                 elif any(isinstance(level, str) for level in feature.levels):
                     found[feature.name] = sorted(feature.levels)
         return found
+
+    def numbers(self, raw: Sequence[str | None]) -> list[str | None]:
+        return [name for name, kind in zip(raw, self.booster.feature_types or (), strict=False) if kind != "c"]
 
     def predict_proba(self, given: Any) -> np.ndarray:
         """What XGBClassifier would say with a bare booster."""
@@ -96,7 +100,7 @@ class XGBoost(Head):
         return self._trees(blanks).restated(wiring.through(lambda rows: coded(wiring.feed(rows), self.levels)))
 
     def _trees(self, blanks: list[tuple[float, float]]) -> Trees:
-        learner = json.loads(self.booster.save_raw("json"))["learner"]
+        learner = from_json(self.booster.save_raw("json"))["learner"]
         booster = learner["gradient_booster"]
         model = booster.get("gbtree", booster)["model"]
         trees = model["trees"][: model["iteration_indptr"][self.rounds]]
@@ -109,7 +113,7 @@ class XGBoost(Head):
         sizes = np.array([len(tree["left_children"]) for tree in trees])
         left, right = joined("left_children", int), joined("right_children", int)
         conditions, named = joined("split_conditions", np.float32), joined("split_type", bool) & (left >= 0)
-        base = np.array(json.loads(learner["learner_model_param"]["base_score"]), np.float32).reshape(-1)
+        base = np.array(from_json(learner["learner_model_param"]["base_score"]), np.float32).reshape(-1)
         base = (-np.log(1 / base - 1) if self.objective in LOGISTIC else base).astype(float)
         base = np.broadcast_to(base, max(int(learner["learner_model_param"]["num_class"]), 1)).copy()
         if int(trees[0]["tree_param"]["size_leaf_vector"]) > 1:
