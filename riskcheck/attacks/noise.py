@@ -6,25 +6,31 @@ import numpy as np
 from pydantic import Field
 
 from riskcheck.attacks.problem import Problem, Proposal
-from riskcheck.search.blackbox.ledger import Ledger, model_lead
 from riskcheck.search.blackbox.mending import mend
 from riskcheck.search.blackbox.moves import Moves
 from riskcheck.space import TOLERANCE
 
-DRAWS_A_BATCH = 50
-CELLS_A_BATCH = 1_000_000
+ROWS_A_PART = 256
+CELLS_A_BATCH = 50_000  # so few stay in the processor's cache, and little is drawn for rows that flip early
 
 
 def noise(problem: Problem, draws: Annotated[int, Field(ge=1)] = 100) -> Proposal:
-    """Keeps the least perceptible flip among `draws` random edits of each row."""
+    """Keeps the first flip among up to `draws` random edits of each row."""
 
     def attack(part: Problem) -> Proposal:
-        ledger, moves = Ledger(part, model_lead(part), draws), Moves(part.space, part.rows, part.random())
-        for done in range(0, draws, DRAWS_A_BATCH):
-            radii = np.full((min(DRAWS_A_BATCH, draws - done), 1), part.budget)
-            edits = part.space.project(moves.old, mend(part.space, moves.old, moves.scatter(radii), moves.random))
-            costs = moves.costs(edits)
-            ledger.ask(np.arange(len(part)), edits, (costs > 0) & (costs <= part.budget + TOLERANCE))
-        return Proposal(ledger.best, method=f"The best of {draws:,} random edits a row")
+        space, flips, rows, left = part.space, part.rows.copy(), np.arange(len(part)), draws
+        moves = Moves(space, part.rows, part.random())
+        while left and len(rows) and not part.stop[0]:
+            own, count = moves[rows], min(CELLS_A_BATCH // part.rows[rows].size + 1, left)
+            edits = own.scatter(np.full((count, 1), part.budget))
+            if space.constraints or space.formulas:
+                edits = space.project(own.old, mend(own, edits))
+            costs = own.costs(edits)
+            asked = (costs > 0) & (costs <= part.budget + TOLERANCE) & ~own.repeats(edits)
+            asked[asked] = part.victim.flips(edits[asked], part.wanted[rows[np.nonzero(asked)[0]]])
+            found = asked.any(axis=1)
+            flips[rows[found]] = edits[found, asked[found].argmax(axis=1)]
+            rows, left = rows[~found], left - count
+        return Proposal(flips, method="random edits of the budget's size")
 
-    return problem.map(attack, max(CELLS_A_BATCH // (DRAWS_A_BATCH * problem.rows.shape[1]), 1))
+    return problem.map(attack, ROWS_A_PART, compiled=False)

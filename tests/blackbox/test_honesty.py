@@ -52,6 +52,25 @@ def test_a_feature_that_the_constraints_never_let_move_is_named():
     assert "no edit of `a` that obeys" in doubt
 
 
+@pytest.mark.parametrize(
+    ("labels", "wrap", "overshoot"),
+    [(False, lambda z: z, 1.1), (True, lambda z: z, 1.5), (False, lambda z: 3 * np.sign(z), 1.5)],
+    ids=["scores", "labels", "labels dressed as scores"],
+)
+def test_the_search_says_how_far_it_may_overshoot(labels, wrap, overshoot):
+    assert (minimal(linear(labels=labels, wrap=wrap, effort=0.05)[0]).overshoot == overshoot).all()
+
+
+def test_a_rare_level_that_overrides_the_score_fails_the_audit():
+    random = np.random.default_rng(0)
+    jobs = [f"job {number}" for number in range(900)]
+    table = pd.DataFrame({"x": random.normal(size=400), "job": random.choice(jobs[1:], 400)})
+    model = as_function(lambda x: x.x - 9 + 20 * (x.job == jobs[0]))
+    stated = suite(effort=0.3, features={"job": {"type": "category", "levels": jobs, "importance": 0.09}})
+    result = riskcheck.audit(stated, model=model, audit=table[:60], reference=table)
+    assert result.verdict == "fail" and result.metrics["flip_rate"] == 1
+
+
 def test_labels_take_no_cut_off():
     with pytest.raises(InputError, match="only labels"):
         linear(labels=True, spec={"threshold": {"1": 0.2}})
@@ -61,7 +80,7 @@ def test_labels_take_no_cut_off():
 def test_a_weak_model_never_passes_for_want_of_effort(effort, verdict):
     table = pd.DataFrame(np.random.default_rng(0).normal(0, 0.01, (60, 30))).add_prefix("x")
     stated = suite(effort=effort, budget=0.3, features={"*": {"min": -9, "max": 9, "scale": 1}})
-    result = riskcheck.audit(stated, model=as_function(lambda x: x.sum(axis=1) - 1.3), audit=table, reference=table)
+    result = riskcheck.audit(stated, model=as_function(lambda x: x.sum(axis=1) - 1.45), audit=table, reference=table)
     assert result.verdict == verdict
     assert result.metrics["proved_safe_rate"] == 0
 

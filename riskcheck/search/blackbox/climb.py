@@ -6,9 +6,8 @@ better best, and so a tighter limit for the next anchor.
 
 import numpy as np
 
-from riskcheck.models.victim import CELLS_A_BATCH
 from riskcheck.search.blackbox.knapsack import HOPELESS, pack, top_up
-from riskcheck.search.blackbox.ledger import Ledger
+from riskcheck.search.blackbox.ledger import Ledger, Work
 from riskcheck.search.blackbox.mending import mend
 from riskcheck.search.blackbox.moves import Moves
 from riskcheck.search.blackbox.starts import Starts
@@ -20,14 +19,14 @@ MARGIN = 0.05  # an anchor is cheaper than the best flip by up to this share
 PATIENCE = 3  # rounds without progress before a row starts again
 PROGRESS = 0.05
 TRIES = 32  # at each new start
-SHOTS = 4  # random edits in each round
+SHOTS = 12  # random edits in each round, so that the rate at which they find pockets shows whether any are left
 ENOUGH = 2  # a row within the budget is left alone after it has stalled this often
 ANCHOR, OWN = 0, 1  # the first two options of every feature
 
 
-def climb(ledger: Ledger, moves: Moves, starts: Starts, queries: int, rounds: int) -> None:
+def climb(ledger: Ledger, moves: Moves, starts: Starts, work: Work) -> None:
     state = _Climb(ledger, starts)
-    for turn, rows in enumerate(ledger.rounds(queries, rounds, state.settled)):
+    for turn, rows in enumerate(ledger.rounds(work, state.settled)):
         # Rows start again in company, which saves calls to the model.
         if turn % 2 == 0 and len(lost := rows[state.stalled[rows] >= PATIENCE]):
             state.restart(lost, moves[lost])
@@ -53,7 +52,7 @@ class _Climb:
         best, radius = self.ledger.best[rows, None], np.repeat(self.limit(rows, moves, MARGIN)[..., None], TRIES, 1)
         fresh = self.starts.draw(rows, moves, radius)
         kept = moves.random.random(fresh.shape) < moves.random.random((len(rows), 1, 1))
-        tries = mend(moves.space, moves.old, moves.fit(np.where(kept, best, fresh), radius), moves.random)
+        tries = mend(moves, moves.fit(np.where(kept, best, fresh), radius))
         tries[:, :1] = moves.old  # legal whatever the rules
         self.spares[rows] = best[:, 0]
         self._move(rows, tries, leads := self.ledger.ask(rows, tries), leads.argmax(axis=1))
@@ -70,7 +69,7 @@ class _Climb:
 
         edits = moves.space.derive(moves.old, np.take_along_axis(options, picks, axis=1))
         others = self._others(rows, moves, edits[:, :1], self.limit(rows, moves, margin))
-        edits = mend(moves.space, moves.old, np.concatenate([edits, others], axis=1), moves.random)
+        edits = mend(moves, np.concatenate([edits, others], axis=1))
         leads, costs = ledger.ask(rows, edits, ~moves.repeats(edits)), moves.costs(edits)
         # The next anchor is the highest that is still cheap enough or, failing that, the cheapest.
         cheap = np.isfinite(leads) & (costs <= self.limit(rows, moves, margin) + TOLERANCE)
@@ -111,8 +110,9 @@ class _Climb:
         ceiling = np.minimum(self.ledger.costs[rows], moves.farthest)[:, None]
         anywhere = ceiling * ((limit + TOLERANCE) / (10 * ceiling + TOLERANCE)) ** chance(3)
         sizes = np.hstack([limit, limit * (1 - 0.3 * chance(1) ** 2), anywhere])
-        trimmed, dark = limit * (1 - 0.03 * chance(1) ** 2), limit * (1 - 0.6 * chance(SHOTS) ** 2)
-        shots = moves.directions(dark[..., None], 1.0)
+        reach = np.where(chance(SHOTS) < 0.25, limit, np.minimum(limit, self.ledger.problem.budget))
+        trimmed, dark = limit * (1 - 0.03 * chance(1) ** 2), reach * (1 - 0.6 * chance(SHOTS) ** 2)
+        shots = moves.directions(dark[..., None], 1.3 * chance(SHOTS)[..., None])
         edits = np.concatenate([planned.repeat(sizes.shape[1], axis=1), self.ledger.best[rows, None], shots], axis=1)
         return moves.fit(edits, np.hstack([sizes, trimmed, dark])[..., None])
 
@@ -124,12 +124,7 @@ class _Climb:
         asked[:, ANCHOR] = False
         asked &= np.isfinite(moves.least)
         whose, _, features = np.nonzero(asked)
-        values, leads, size = options[asked], np.empty(len(whose)), CELLS_A_BATCH // options.shape[-1]
-        for batch in (slice(start, start + size) for start in range(0, len(whose), size)):
-            own = whose[batch]
-            probes = options[own, ANCHOR]
-            probes[np.arange(len(own)), features[batch]] = values[batch]
-            leads[batch] = self.ledger.ask_each(rows[own], moves.space.derive(moves.old[own, 0], probes))
+        leads = self.ledger.ask_changes(rows[whose], self.anchors, features, options[asked])
         gains = np.full(options.shape, -np.inf)
         gains[asked], gains[:, ANCHOR] = leads - self.heights[rows[whose]], 0
         gains[:, OWN] = np.maximum(gains[:, OWN], HOPELESS)  # so that every feature has an option that fits

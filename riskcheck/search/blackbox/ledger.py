@@ -1,11 +1,15 @@
 """Every query passes through here: it is checked, counted, and kept if it is the best so far."""
 
 from collections.abc import Callable, Iterator
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
 from riskcheck.attacks import Problem
+from riskcheck.models.victim import CELLS_A_BATCH
 from riskcheck.space import TOLERANCE
+from riskcheck.space.space import changed
 
 Lead = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from edits and their rows' indices; positive for success
 
@@ -24,9 +28,17 @@ def model_lead(problem: Problem) -> Lead:
     return lead
 
 
+class Work(NamedTuple):
+    queries: int  # a row
+    rounds: int  # these run out first on a row with few legal edits
+
+    def times(self, factor: float) -> "Work":
+        return Work(ceil(self.queries * factor), ceil(self.rounds * factor))
+
+
 class Ledger:
-    def __init__(self, problem: Problem, lead: Lead, allowance: int) -> None:
-        self.problem, self.lead, self.allowance = problem, lead, allowance
+    def __init__(self, problem: Problem, lead: Lead) -> None:
+        self.problem, self.lead = problem, lead
         self.best = problem.rows.copy()
         self.costs = np.full(len(problem), np.inf)
         self.spent = np.zeros(len(problem), int)
@@ -45,17 +57,18 @@ class Ledger:
             closing_in = np.isfinite(self._halfway) & (self.costs**2 <= budget * self._halfway)
         return (self._halfway > budget) & (self.within_budget | closing_in)
 
-    def rounds(self, queries: int, most: int, settled: np.ndarray) -> Iterator[np.ndarray]:
-        """For each round of a stage, the rows that have some of its `queries` left. The stage marks rows `settled`."""
+    def rounds(self, work: Work, settled: np.ndarray, chosen: np.ndarray | bool = True) -> Iterator[np.ndarray]:
+        """For each round of a tactic, the `chosen` rows that have queries left. The tactic marks rows `settled`."""
         start, before = self.spent.copy(), self._allotted
-        self._allotted += queries
-        for done in range(most):
+        self._allotted += work.queries
+        for done in range(work.rounds):
             if self.problem.stop[0]:
                 return
-            used = np.maximum(self.spent - start, queries * done / most)
-            self._halfway = np.where(2 * (before + used) <= self.allowance, self.costs, self._halfway)
+            used = np.maximum(self.spent - start, work.queries * done / work.rounds)
+            early = chosen & (2 * (before + used) <= self._allotted)
+            self._halfway = np.where(early, self.costs, self._halfway)
             answered = self.within_budget & (settled | self.problem.budget_only)
-            if not len(rows := np.flatnonzero((used < queries) & (self.spent < self.allowance) & ~answered)):
+            if not len(rows := np.flatnonzero(chosen & (used < work.queries) & ~answered)):
                 return
             yield rows
 
@@ -63,25 +76,34 @@ class Ledger:
         """The leads of snapped edits of the shape (rows, edits, features); -inf for any not put to the oracle."""
         asked = np.broadcast_to(asked, edits.shape[:2])
         leads = np.full(asked.shape, -np.inf)
-        leads[asked] = self.ask_each(rows[np.nonzero(asked)[0]], edits[asked])
+        leads[asked] = self._ask_each(rows[np.nonzero(asked)[0]], edits[asked])
         return leads
 
-    def ask_each(self, rows: np.ndarray, edits: np.ndarray) -> np.ndarray:
-        """The same for a list of edits, given the row of each in ascending order."""
-        space, count = self.problem.space, len(self.problem)
-        asked = self.spent[rows] + np.arange(len(rows)) - np.searchsorted(rows, rows) < self.allowance
-        if space.constraints or space.formulas:
-            asked &= space.obeys(self.problem.rows[rows], edits)
-        leads = np.full(len(rows), -np.inf)
-        if asked.any():
-            leads[asked] = self.lead(edits[asked], rows[asked])
-            self.spent += np.bincount(rows[asked], minlength=count)
+    def ask_changes(self, rows: np.ndarray, bases: np.ndarray, features: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The same for a list of single changes, each to one of `rows`. `bases` holds an edit of every row."""
+        leads, size = np.empty(len(rows)), CELLS_A_BATCH // bases.shape[-1]
+        for batch in (slice(start, start + size) for start in range(0, len(rows), size)):
+            own, edits = rows[batch], bases[rows[batch]]
+            edits[np.arange(len(own)), features[batch]] = values[batch]
+            if self.problem.space.formulas:
+                edits = self.problem.space.derive(self.problem.rows[own], edits)
+            leads[batch] = self._ask_each(own, edits)
+        return leads
+
+    def _ask_each(self, rows: np.ndarray, edits: np.ndarray) -> np.ndarray:
+        space, leads = self.problem.space, np.full(len(rows), -np.inf)
+        legal = space.obeys(self.problem.rows[rows], edits) if space.constraints or space.formulas else slice(None)
+        if len(asked := rows[legal]):
+            leads[legal] = self.lead(edits[legal], asked)
+            self.spent += np.bincount(asked, minlength=len(self.problem))
             self._keep_best(rows[leads > 0], edits[leads > 0])
         return leads
 
     def _keep_best(self, rows: np.ndarray, flips: np.ndarray) -> None:
         costs = self.problem.space.perceptibility(self.problem.rows[rows], flips)
-        order = np.lexsort((costs, rows))
-        cheapest = order[np.unique(rows[order], return_index=True)[1]]
-        better = cheapest[costs[cheapest] < self.costs[rows[cheapest]]]
-        self.best[rows[better]], self.costs[rows[better]] = flips[better], costs[better]
+        good = np.flatnonzero(costs <= self.costs[rows])
+        # Of flips that cost the same, as many do under L∞, the one with the fewest changes.
+        changes = changed(self.problem.rows[rows[good]], flips[good]).sum(axis=1)
+        order = good[np.lexsort((changes, costs[good]))]
+        best = order[np.unique(rows[order], return_index=True)[1]]
+        self.best[rows[best]], self.costs[rows[best]] = flips[best], costs[best]

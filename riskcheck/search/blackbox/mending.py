@@ -2,22 +2,23 @@
 
 import numpy as np
 
+from riskcheck.search.blackbox.moves import Moves
 from riskcheck.space import Space
 from riskcheck.space.expressions import Expression, Node, Operation
 
 PASSES = 2
 
 
-def mend(space: Space, old: np.ndarray, edits: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def mend(moves: Moves, edits: np.ndarray) -> np.ndarray:
     """Snapped `edits`, with as many of the broken ones mended as a few random tries allow."""
-    if not space.constraints:
+    if not (space := moves.space).constraints:
         return edits
-    old, edits = np.broadcast_to(old, edits.shape), edits.copy()
+    old, edits = np.broadcast_to(moves.old, edits.shape), edits.copy()
     levers = [_levers(space, rule.root) for rule in space.constraints]
     for _ in range(PASSES):
         for broken, own in zip(np.moveaxis(space.broken(old, edits), -1, 0), levers, strict=True):
             if own and broken.any():
-                edits[broken] = _pulled(space, old[broken], edits[broken], own, random)
+                edits[broken] = _pulled(space, old[broken], edits[broken], own, moves.random)
     return edits
 
 

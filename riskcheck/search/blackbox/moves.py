@@ -7,6 +7,12 @@ import numpy as np
 from riskcheck.space import TOLERANCE, Space
 
 COARSE = 0.1  # a feature whose least move is this share of an edit is kept or dropped whole, not rescaled
+FEW_FEATURES = 50
+
+
+def breadth(space: Space) -> float:
+    """How many times more changeable features there are than the search's limits were set for; at least 1."""
+    return max(sum(feature.changeable for feature in space.features) / FEW_FEATURES, 1)
 
 
 class Moves:
@@ -18,8 +24,15 @@ class Moves:
         self.may_blank = np.array([feature.optional and feature.changeable for feature in space.features])
         self.weights = np.where(space.weights > 0, space.weights, 1.0)
         self.has_room = self.low <= self.high
+        self.gaps = np.array([max(np.diff(feature.values), default=feature.step) for feature in space.features])
 
-        above, below = self._on_grid(np.nextafter(old, np.inf)), self._on_grid(np.nextafter(old, -np.inf))
+        above, below = np.nextafter(old, np.inf), np.nextafter(old, -np.inf)
+        for index in np.flatnonzero(self.gaps):
+            feature = space.features[index]
+            above[..., index], below[..., index] = (
+                feature.at_least(above[..., index]),
+                feature.at_most(below[..., index]),
+            )
         self.above = np.where(self.has_room & (self.high > old), np.fmax(above, self.low), np.inf)
         self.below = np.where(self.has_room & (self.low < old), np.fmin(below, self.high), -np.inf)
         nearest = np.fmin(self.above - old, old - self.below) * self.weights
@@ -40,6 +53,8 @@ class Moves:
         return self.space.moves(self.old, edits) * self.space.importances
 
     def total(self, sizes: np.ndarray) -> np.ndarray:
+        if self.space.norm == 2:  # several times faster than NumPy's norm on a short axis
+            return np.sqrt(np.einsum("...i,...i", sizes, sizes))
         return np.linalg.norm(sizes, self.space.norm, axis=-1)
 
     def costs(self, edits: np.ndarray) -> np.ndarray:
@@ -51,8 +66,9 @@ class Moves:
 
     def repeats(self, edits: np.ndarray) -> np.ndarray:
         """Where an edit has come before among those of its row."""
-        shifts = np.nan_to_num(edits, nan=np.pi) - np.nan_to_num(self.old, nan=np.pi)
-        hashes = (shifts * self.weights * self.random.random(edits.shape[-1])).sum(axis=-1)
+        shifts = edits - np.where(np.isnan(self.old), 0, self.old)
+        shifts[~np.isfinite(shifts)] = np.pi
+        hashes = np.einsum("...i,i", shifts, self.weights * self.random.random(edits.shape[-1]))
         order, found = hashes.argsort(axis=1, kind="stable"), np.zeros(hashes.shape, bool)
         np.put_along_axis(found, order[:, 1:], np.diff(np.take_along_axis(hashes, order, axis=1)) == 0, axis=1)
         return found
@@ -84,26 +100,36 @@ class Moves:
         return self.space.snap(self.old, edits)
 
     def fit(self, edits: np.ndarray, radius: np.ndarray) -> np.ndarray:
-        """Snapped edits in the same directions, as near `radius` in size as may be and no larger.
+        """Snapped edits in the same directions, as near `radius` in size as may be and no larger."""
+        edits = self.snap(edits)
+        return self.resize(edits, self.sizes(edits), radius)
+
+    def resize(self, edits: np.ndarray, sizes: np.ndarray, radius: np.ndarray) -> np.ndarray:
+        """`fit`, for edits that are snapped and measured already.
 
         Coarse changes are kept, in random order, while they fit. The fine ones share what is left.
         """
-        edits, norm = self.snap(edits), self.space.norm
-        sizes, left = self.sizes(edits), radius
-        coarse = (sizes > 0) & (self.jumps(edits) | (self.least > COARSE * radius))
+        norm, left = self.space.norm, radius
+        coarse = (sizes > 0) & (
+            self.jumps(edits) | (np.maximum(self.least, self.gaps * self.weights) > COARSE * radius)
+        )
         kept = coarse & (sizes <= radius + TOLERANCE)
         if np.isfinite(norm) and kept.any():
-            order = self.random.random((1, *edits.shape[1:])).argsort(axis=-1)
-            running = np.take_along_axis((kept * sizes) ** norm, order, axis=-1).cumsum(axis=-1)
-            kept &= np.take_along_axis(running, order.argsort(axis=-1), axis=-1) <= (radius + TOLERANCE) ** norm
-            left = np.maximum(radius**norm - ((kept * sizes) ** norm).sum(axis=-1, keepdims=True), 0) ** (1 / norm)
+            columns, each = np.flatnonzero(kept.any(axis=(0, 1))), np.arange(kept.shape[1])[:, None]
+            order = self.random.permuted(np.tile(columns, (len(each), 1)), axis=1)
+            loads = (kept * sizes)[:, each, order] ** norm
+            kept[:, each, order] &= (fits := loads.cumsum(axis=-1) <= (radius + TOLERANCE) ** norm)
+            left = np.maximum(radius**norm - (fits * loads).sum(axis=-1, keepdims=True), 0) ** (1 / norm)
         stretch = left / np.maximum(self.total(~coarse * sizes)[..., None], 1e-100)
         if np.isinf(norm):  # each feature may go as far as the largest at no cost
             boost = 1 + 3 * self.random.random(stretch.shape) ** 2
             stretch = np.minimum(np.maximum(stretch, boost), radius / np.maximum(sizes, 1e-100))
-        wanted = self.scaled(edits, np.where(coarse, kept, stretch))
-        nudged = wanted + 1e-12 * np.nan_to_num(wanted - self.old)  # rounding error must not lose a whole step
-        return self.snap(np.where(coarse, wanted, self._on_grid(nudged, outward=False)))
+        with np.errstate(invalid="ignore"):
+            shifts = stretch * (edits - self.old)
+            # Half a step is held back, so that snapping rounds toward the row; not all, for fear of rounding error.
+            slack = self.gaps * (0.5 - 1e-6)
+            shifts -= np.minimum(np.maximum(shifts, -slack), slack)
+        return self.snap(np.where(coarse, np.where(kept, edits, self.old), self.old + shifts))
 
     def scatter(self, radius: np.ndarray, share: np.ndarray | float = 1.0) -> np.ndarray:
         """A random edit of each size in `radius`, to about that `share` of the features that can move so little."""
@@ -120,14 +146,3 @@ class Moves:
         sizes = chosen * (np.abs(draw(shape)) if draw else 1.0)
         sizes *= radius / np.maximum(self.total(sizes)[..., None], 1e-100)
         return np.where(chosen, self.fresh(sizes, radius), self.old)
-
-    def _on_grid(self, values: np.ndarray, outward: bool = True) -> np.ndarray:
-        """The next values of the grids away from the row's own, or else toward them."""
-        upward = (values > self.old) == outward
-        found = values.copy()
-        for index in np.flatnonzero(self.has_room.any(axis=(0, 1))):
-            feature, column = self.space.features[index], values[..., index]
-            found[..., index] = np.where(upward[..., index], feature.at_least(column), feature.at_most(column))
-        if not outward:  # an own value off the grid must not be overshot
-            found = np.where((found > self.old) == (values > self.old), found, self.old)
-        return np.where(np.isnan(values) | np.isnan(self.old) | (values == self.old), values, found)

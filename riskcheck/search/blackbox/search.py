@@ -1,6 +1,5 @@
 """The plan of a black-box search: which tactics a model gets, and how many queries each may spend on a row."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,29 +8,29 @@ from riskcheck.attacks import Problem, Proposal
 from riskcheck.search.blackbox.checks import Coverage, has_coarse_scores
 from riskcheck.search.blackbox.climb import climb
 from riskcheck.search.blackbox.evolve import evolve
-from riskcheck.search.blackbox.ledger import Lead, Ledger, model_lead
-from riskcheck.search.blackbox.moves import Moves
+from riskcheck.search.blackbox.finish import cleared, prune
+from riskcheck.search.blackbox.ledger import Lead, Ledger, Work, model_lead
+from riskcheck.search.blackbox.moves import Moves, breadth
 from riskcheck.search.blackbox.starts import Starts
+from riskcheck.search.blackbox.sweep import Sweep
 from riskcheck.space import TOLERANCE
 
-FEW_FEATURES = 50  # the allowance grows in proportion beyond this many changeable features
-FIRST_GUESSES = 128
 ROWS_A_PART = 256
 CELLS_A_PART = 12_000
-CLEARANCE = 1e-5  # a label has no margin, so the edit is made this much larger instead
+FIRST_GUESSES = 128
+SWEEP = 1000  # queries a row
+CLIMBING, BREEDING = Work(4800, 60), Work(11_800, 160)
+OVERSHOOT_ON_SCORES, OVERSHOOT_ON_LABELS = 0.1, 0.5  # by this share, a flip that is found may well exceed the least
+CLOSE = 1.25  # times the budget: climbing that ends this near gets a second opinion
 
 
 @dataclass(frozen=True)
-class Tactic:
-    run: Callable[[Ledger, Moves, Starts, int, int], None]
-    queries: int  # a row
-    rounds: int  # these run out first on a row with few legal edits
-
-    def times(self, factor: float) -> "Tactic":
-        return Tactic(self.run, int(self.queries * factor) + 1, int(self.rounds * factor) + 1)
-
-
-ON_SCORES, ON_LABELS = Tactic(climb, 4799, 60), Tactic(evolve, 11_799, 160)
+class Plan:
+    evidence: str  # what the search goes by, in words
+    climbing: Work
+    breeding: Work
+    breeds_all: bool = True  # or else only the rows on which climbing is in doubt
+    overshoot: float = OVERSHOOT_ON_LABELS
 
 
 def search_blackbox(problem: Problem) -> Proposal:
@@ -43,53 +42,55 @@ def search_oracle(problem: Problem, lead: Lead, starts: np.ndarray | None = None
 
     `starts` are edits to try first, of the shape (rows, edits, features).
     """
-    tactics, what = _tactics(problem, graded)
-    breadth = max(sum(feature.changeable for feature in problem.space.features) / FEW_FEATURES, 1)
-    tactics = [tactic.times(problem.effort * breadth) for tactic in tactics]
-    coverage = Coverage(problem)
+    plan, factor = _plan(problem, graded), problem.effort * breadth(problem.space)
+    plan = replace(plan, climbing=plan.climbing.times(factor), breeding=plan.breeding.times(factor))
+    sweep, coverage = Sweep(problem, int(SWEEP * factor)), Coverage(problem)
 
     def search(part: Problem) -> Proposal:
         def own_lead(edits: np.ndarray, rows: np.ndarray) -> np.ndarray:
             coverage.note(edits, part.rows[rows])
             return lead(edits, part.positions[rows])
 
-        return _search(part, own_lead, None if starts is None else starts[part.positions], tactics)
+        return _search(part, own_lead, None if starts is None else starts[part.positions], sweep, plan)
 
     numbered = replace(problem, positions=np.arange(len(problem)))
     found = numbered.map(search, min(CELLS_A_PART // problem.rows.shape[1] + 1, ROWS_A_PART))
-    method = f"A search on the model's {what}, allowed {sum(tactic.queries for tactic in tactics):,} queries a row"
+    allowance = FIRST_GUESSES + sweep.queries + plan.climbing.queries + plan.breeding.queries
+    method = f"A search on the model's {plan.evidence}, allowed about {round(allowance, -2):,} queries a row"
     return replace(found, method=method, doubts=coverage.doubts(found.rows))
 
 
-def _tactics(problem: Problem, graded: bool) -> tuple[list[Tactic], str]:
+def _plan(problem: Problem, graded: bool) -> Plan:
     if not graded:
-        return [ON_LABELS], "labels"
+        return Plan("labels", Work(0, 0), BREEDING)
     if has_coarse_scores(problem.victim):
-        return [ON_SCORES, ON_LABELS], "scores and, since they are coarse, on its labels"
-    if problem.space.constraints:  # probes of one feature at a time cannot follow a rule that ties several
-        return [ON_SCORES, ON_LABELS.times(0.5)], "scores and labels"
-    return [ON_SCORES], "scores"
+        return Plan("scores and, since they are coarse, on its labels", CLIMBING, BREEDING)
+    # Probes of one feature at a time cannot follow a rule that ties several.
+    return Plan("scores", CLIMBING, BREEDING.times(0.5), bool(problem.space.constraints), OVERSHOOT_ON_SCORES)
 
 
-def _search(problem: Problem, lead: Lead, given: np.ndarray | None, tactics: Sequence[Tactic]) -> Proposal:
-    ledger = Ledger(problem, lead, sum(tactic.queries for tactic in tactics))
-    moves, every = Moves(problem.space, problem.rows, problem.random()), np.arange(len(problem))
+def _search(problem: Problem, lead: Lead, given: np.ndarray | None, sweep: Sweep, plan: Plan) -> Proposal:
+    ledger, every = Ledger(problem, lead), np.arange(len(problem))
+    moves = Moves(problem.space, problem.rows, problem.random())
     starts = Starts(problem, moves)
     if given is not None:
         ledger.ask(every, moves.snap(given))
-    ledger.ask(every, starts.explore(every, moves, FIRST_GUESSES, ledger.costs))
-    for tactic in tactics:
-        tactic.run(ledger, moves, starts, tactic.queries, tactic.rounds)
-    return Proposal(_cleared(ledger, moves) if tactics[-1].run is evolve else ledger.best, late=ledger.late)
+    flat = _first_guesses(ledger, moves, starts)
+    if len(rows := np.flatnonzero(~ledger.within_budget)):
+        sweep.run(ledger, rows, moves[rows])
+    climb(ledger, moves, starts, plan.climbing)
+    in_doubt = flat | ~ledger.within_budget & (ledger.costs <= CLOSE * problem.budget)
+    evolve(ledger, moves, starts, plan.breeding, in_doubt | plan.breeds_all)
+    if not problem.budget_only:
+        prune(ledger, moves)
+    overshoot = np.where(flat, OVERSHOOT_ON_LABELS, plan.overshoot) * breadth(problem.space) ** 0.25
+    return Proposal(cleared(ledger, moves), late=ledger.late, overshoot=1 + overshoot)
 
 
-def _cleared(ledger: Ledger, moves: Moves) -> np.ndarray:
-    """The best flips, moved off the very boundary, where rounding in another batch size could undo them."""
-    problem, best = ledger.problem, ledger.best.copy()
-    larger = moves.snap(moves.scaled(best[:, None], np.array(1 + CLEARANCE)))[:, 0]
-    costs = problem.space.perceptibility(problem.rows, larger)
-    harmless = (costs <= problem.budget + TOLERANCE) == ledger.within_budget
-    if len(rows := np.flatnonzero((costs > ledger.costs) & harmless & problem.space.obeys(problem.rows, larger))):
-        rows = rows[ledger.lead(larger[rows], rows) > 0]
-        best[rows] = larger[rows]
-    return best
+def _first_guesses(ledger: Ledger, moves: Moves, starts: Starts) -> np.ndarray:
+    """Asks them, and tells for which rows the lead is flat: most edits within the budget leave it as it was."""
+    every = np.arange(len(ledger.best))
+    edits = np.concatenate([moves.old, starts.explore(every, moves, FIRST_GUESSES, ledger.costs)], axis=1)
+    leads, costs = ledger.ask(every, edits, ~moves.repeats(edits)), moves.costs(edits)
+    small = np.isfinite(leads) & (costs > 0) & (costs <= ledger.problem.budget + TOLERANCE)
+    return (small & (leads == leads[:, :1])).sum(axis=1) > small.sum(axis=1) * 3 / 4

@@ -28,7 +28,7 @@ class Starts:
         high = 3 * np.minimum(best, moves.farthest[:, None])
         radius = low * (high / low) ** random.random((len(rows), count))
         radius = np.where((random.random(radius.shape) < 1 / 3) & (best > self.budget), self.budget, radius)
-        return mend(moves.space, moves.old, self.draw(rows, moves, radius[..., None]), random)
+        return mend(moves, self.draw(rows, moves, radius[..., None]))
 
     def draw(self, rows: np.ndarray, moves: Moves, radius: np.ndarray) -> np.ndarray:
         """For each radius, an edit no larger. `moves` are those of `rows`."""

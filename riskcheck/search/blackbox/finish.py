@@ -1,0 +1,45 @@
+"""Last touches to the best flips."""
+
+import numpy as np
+
+from riskcheck.search.blackbox.ledger import Ledger
+from riskcheck.search.blackbox.moves import Moves
+from riskcheck.space import TOLERANCE
+
+PASSES = 3
+STAGES = 8
+CLEARANCE = 1e-5  # a label has no margin, so the edit is made this much larger instead
+
+
+def prune(ledger: Ledger, moves: Moves) -> None:
+    """Takes back the changes that a flip does not need, which a random search leaves in many features."""
+    problem, rows = ledger.problem, np.flatnonzero(np.isfinite(ledger.costs))
+    for _ in range(PASSES):
+        sizes = moves[rows].sizes(ledger.best[rows, None])[:, 0]
+        best, (whose, features) = ledger.best.copy(), np.nonzero(sizes)
+        needless = np.zeros(sizes.shape, bool)
+        needless[whose, features] = (
+            ledger.ask_changes(rows[whose], best, features, problem.rows[rows[whose], features]) > 0
+        )
+        several = needless.sum(axis=1) > 1
+        rows, sizes, needless = rows[several], sizes[several], needless[several]
+        if not len(rows):
+            return
+        # Changes that are needless one by one may not be so together. The smallest are likeliest to be.
+        ranks = np.where(needless, sizes, np.inf).argsort(axis=1, kind="stable").argsort(axis=1)
+        counts = np.ceil(needless.sum(axis=1, keepdims=True) * np.linspace(1, 0, STAGES, endpoint=False))
+        own = moves[rows]
+        edits = problem.space.derive(own.old, np.where(ranks[:, None] < counts[..., None], own.old, best[rows, None]))
+        ledger.ask(rows, edits, ~own.repeats(edits))
+
+
+def cleared(ledger: Ledger, moves: Moves) -> np.ndarray:
+    """The best flips, moved off the very boundary, where rounding in another batch size could undo them."""
+    problem, best = ledger.problem, ledger.best.copy()
+    larger = moves.snap(moves.scaled(best[:, None], np.array(1 + CLEARANCE)))[:, 0]
+    costs = problem.space.perceptibility(problem.rows, larger)
+    harmless = (costs <= problem.budget + TOLERANCE) == ledger.within_budget
+    if len(rows := np.flatnonzero((costs > ledger.costs) & harmless & problem.space.obeys(problem.rows, larger))):
+        rows = rows[ledger.lead(larger[rows], rows) > 0]
+        best[rows] = larger[rows]
+    return best
