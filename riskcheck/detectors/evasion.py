@@ -10,13 +10,12 @@ from riskcheck.detectors.fitting import Fitted
 from riskcheck.judge import Edits, judge
 from riskcheck.measures import Measure
 from riskcheck.models.decision import as_logits
-from riskcheck.search.blackbox import model_lead, search_oracle
-from riskcheck.search.blackbox.ledger import Lead
+from riskcheck.search.blackbox import Lead, breadth, model_lead, search_oracle
 from riskcheck.space import TOLERANCE
 
 Detector = Fitted | Deployed
 
-MOST_SEARCHED = 300  # rows, at an effort of 1
+MOST_SEARCHED = 300  # rows, at an effort of 1; fewer if many features make each row dearer
 FEWEST_SEARCHED = 30
 FLAGGED = -10.0  # the lead, in log-odds, of an edit flagged by a detector that gives no score
 
@@ -35,19 +34,20 @@ def undetected_flips(
     # Where no attack found any flip, a search under one more condition would find none either.
     flipped = flips.values[chosen].astype(bool)
     # The sample ends where the search's share of work does; the order is random, so it stays a fair sample.
-    kept = np.cumsum(flipped & (least > limit)) <= max(MOST_SEARCHED * problem.effort, FEWEST_SEARCHED)
-    late, overshoots, doubts = np.zeros(len(problem), bool), [], tuple[str, ...]()
+    most = max(MOST_SEARCHED * problem.effort / breadth(problem.space), FEWEST_SEARCHED)
+    kept = np.cumsum(flipped & (least > limit)) <= most
+    late, overshoot, doubts = np.zeros(len(problem), bool), np.full(len(problem), np.nan), tuple[str, ...]()
     # Climbing on scores stops at a wall of flagged edits, so what it leaves is searched again on yes or no alone.
     for graded in (False,) if problem.victim.model.labels_only else (True, False):
         if (searched := flipped & kept & (least > limit)).any():
             part, starts = problem[searched], np.stack([each.rows[searched] for each in known], axis=1)
             found = search_oracle(part, _lead(detector, part, graded), starts, graded)
             least[searched] = np.minimum(least[searched], _unflagged_sizes(detector, part, judge(part, found.rows)))
-            overshoots.append(1.0 if found.overshoot is None else found.overshoot.max())
+            overshoot[searched] = np.fmin(overshoot[searched], 1 if found.overshoot is None else found.overshoot)
             late[searched] |= False if found.late is None else found.late
             doubts = found.doubts
     late |= False if flips.late is None else flips.late[chosen]
-    undetected, near = least <= limit, least <= limit * min(overshoots, default=1.0)
+    undetected, near = least <= limit, least <= limit * overshoot
     near |= False if flips.feared is None else ~flipped & flips.feared[chosen]
     return Measure(
         problem.positions[kept],
@@ -57,6 +57,7 @@ def undetected_flips(
         late=late[kept],
         feared=(undetected | near & ~late)[kept],
         doubts=doubts + flips.doubts,
+        capped=not kept.all(),
     )
 
 

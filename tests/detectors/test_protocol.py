@@ -182,7 +182,9 @@ def test_the_attacker_steps_over_a_known_band(goal):
     assert measures["detector.guard.minimal.tpr"].value == 1
     assert measures["detector.guard.minimal.fpr"].value == np.mean(np.abs(x[(x > 0) | (goal == "any")]) < 0.2)
     assert measures["detector.guard.minimal.fpr"].certified == (-np.inf, np.inf)
-    assert (undetected.values == (np.abs(x[undetected.positions]) + 0.2 <= 0.5)).all()
+    needed = np.abs(x[undetected.positions]) + 0.2
+    assert (undetected.values == (needed <= 0.5)).all()
+    assert (undetected.feared | undetected.late)[needed <= 0.54].all()
 
 
 def test_the_attacker_crosses_a_wide_band_in_many_features():
