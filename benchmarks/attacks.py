@@ -7,9 +7,10 @@ A suite needs a network, numeric features and the Euclidean norm. Without one, n
 tables: a small one of continuous features, and a large, wide one of integers.
 
 The peers get all rows in one batch, in coordinates where their norm is the attack's own. Their answers are rounded
-to legal values off the clock, and one judge confirms everyone's. Reading the network, which an audit does once for
-all its attacks, is off the clock too. Everything runs at its defaults, except that ART's LowProFool is tuned on the
-attacked rows, Foolbox's Carlini-Wagner takes 100 steps a round, not 10,000, and everyone's FGSM steps by 0.11.
+to legal values off the clock, but for the last column, and one judge confirms everyone's. Reading the network, which
+an audit does once for all its attacks, is off the clock too. Everything runs at its defaults, except that ART's
+LowProFool is tuned on attacked rows, Foolbox's Carlini-Wagner takes 100 steps a round, not 10,000, and everyone's
+FGSM steps by 0.11.
 """
 
 import argparse
@@ -109,10 +110,10 @@ def peers(name: str, problem: Problem, model: Rescaled) -> dict[str, Run]:
     return {"ART": partial(attack.generate, rows, own), "Foolbox": boxed}
 
 
-def timed(run: Run) -> tuple[np.ndarray, float]:
-    """The answer and the least time of as many runs as begin within half a second."""
+def timed(run: Run, patience: float = 0.5) -> tuple[np.ndarray, float]:
+    """The answer and the least time of as many runs as begin within `patience` seconds."""
     seconds: list[float] = []
-    while sum(seconds) < 0.5:
+    while sum(seconds) < patience:
         start = time.process_time()
         answer = run()
         seconds.append(time.process_time() - start)
@@ -127,14 +128,17 @@ def compare(whole: Problem) -> pd.DataFrame:
         runs = {"riskcheck": ours(name, problem), **peers(name, problem, model)}
         for tool, run in runs.items():
             answer, seconds = timed(run)
-            edits = judge(problem, answer if tool == "riskcheck" else model.legal(answer))
+            answer, rounding = (answer, 0) if tool == "riskcheck" else timed(partial(model.legal, answer), 0.05)
+            edits = judge(problem, answer)
             sizes = np.where(edits.found, np.linalg.norm((edits.rows - problem.rows) * weights, axis=1), np.inf)
             if tool == "riskcheck":
                 own_sizes, own_seconds = sizes, seconds
             both = np.isfinite(sizes + own_sizes)
             size = np.median(sizes[both] / own_sizes[both]) if both.any() else np.nan
-            lines.append((name, len(problem), tool, edits.found.mean(), size, 1000 * seconds, seconds / own_seconds))
-    return pd.DataFrame(lines, columns=["attack", "rows", "tool", "success", "size / ours", "ms", "time / ours"])
+            ratios = seconds / own_seconds, (seconds + rounding) / own_seconds
+            lines.append((name, len(problem), tool, edits.found.mean(), size, 1000 * seconds, *ratios))
+    columns = ["attack", "rows", "tool", "success", "size / ours", "ms", "time / ours", "with rounding"]
+    return pd.DataFrame(lines, columns=columns)
 
 
 def made_up(rows: int, width: int, tops: Sequence[int] = (), hidden: Sequence[int] = (128, 128, 128)) -> Problem:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from riskcheck.attacks.deepfool import cross
-from riskcheck.attacks.norms import TINY, length, shrink, steepness
+from riskcheck.attacks.norms import TINY, shrink, steepness
 from riskcheck.attacks.terrain import Terrain
+from riskcheck.space.space import length
 
 PROBING_STEPS = 10
 PROGRESS = 0.01  # a step that closes less than this share of the remaining lead has stalled
@@ -57,7 +58,9 @@ class Descent:
 
     def move(self, gradient: np.ndarray, rate: np.ndarray, pull: np.ndarray) -> None:
         """Up the lead's gradient at `rate`, and down the norm's by `pull`."""
-        gradient = self.terrain.unblocked(self.offsets, gradient)  # a move that cannot happen would absorb the pull
-        moved = shrink(self.offsets + (rate * self.haste)[:, None] * gradient, pull, self.norm)
+        moved = self.offsets + (rate * self.haste)[:, None] * gradient
+        if self.norm == np.inf:  # the pull acts on the largest move alone, which must be one that can happen
+            moved = self.terrain.clip(moved)
+        moved = shrink(moved, pull, self.norm)
         moved[self.overshot] *= RETREAT
         self.offsets = self.terrain.clip(moved)

@@ -16,7 +16,7 @@ def fgsm(
     """Moves each feature by `step` times its scale, whatever the suite's norm. The judge finds which rows flip."""
 
     def attack(terrain: Terrain) -> np.ndarray:
-        _, gradient = terrain.slope(terrain.start)
+        _, gradient = terrain.slope(np.zeros(terrain.problem.rows.shape))
         nudge = 1e-6 * terrain.ticks  # so that half a grid step always rounds to a move
         return terrain.legal((step + nudge) * np.sign(gradient))
 

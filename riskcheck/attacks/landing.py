@@ -9,13 +9,13 @@ from functools import partial, reduce
 
 import numpy as np
 
-from riskcheck.attacks.norms import length
 from riskcheck.attacks.problem import Problem
 from riskcheck.attacks.terrain import Terrain
-from riskcheck.space.space import changed
+from riskcheck.space.space import changed, length
 
 MOST_AIMS = 3
 COARSE = 0.05  # a grid step, or a loss to rounding, that is this share of the whole edit
+CLOSE = 0.5  # two roundings that differ by less than this share of the edit end about equally well
 LONGER = np.array([1.002, 1.02, 1.1, 1.3, 1.7, 2.5, 4, 8, 16, 64])
 SHORTER = np.geomspace(1 / 256, 1, 25)
 FORESEEN = (0.7, 8.0)  # the stretches between which a linear model is asked
@@ -72,15 +72,19 @@ def _on_grid(terrain: Terrain, walk: Walk, clearance: float, brief: bool) -> np.
         return _along(terrain, offsets, clearance)
     best = terrain.problem.rows.copy() if brief else _along(terrain, offsets, clearance)
     rounded = terrain.offsets(terrain.legal(offsets))
-    share = COARSE * length(offsets, space.norm)[:, None]
+    size = length(offsets, space.norm)
+    share = COARSE * size[:, None]
     spoilt = np.abs(rounded - offsets) > share
     held = spoilt | (terrain.ticks > share)
     again = spoilt.any(axis=1) & (~held & (terrain.low < terrain.high)).any(axis=1)
     if again.any():
-        # Stretching may carry a coarse feature to another value than plain rounding did. Try both.
+        # Stretching may carry a coarse feature to another value than plain rounding did. Both are tried, unless
+        # they lie close together and the stretch has given a flip already.
         landed = terrain.offsets(_foreseen(terrain, offsets, clearance) if brief else best)
-        first, second = np.flatnonzero(again), np.flatnonzero(again & (held & (landed != rounded)).any(axis=1))
-        which, anchors = np.concatenate([first, second]), np.concatenate([rounded[first], landed[second]])
+        close = CLOSE * size * changed(terrain.problem.rows, best).any(axis=1)
+        first = np.flatnonzero(again)
+        second = np.flatnonzero(again & (length(held * (landed - rounded), space.norm) > close))
+        which, anchors = np.concatenate([first, second]), np.concatenate([landed[first], rounded[second]])
         part, held = terrain[which], held[which]
         part = replace(part, low=np.where(held, anchors, part.low), high=np.where(held, anchors, part.high))
         flips = _along(part, walk(part), clearance)
@@ -119,7 +123,7 @@ def _along(terrain: Terrain, offsets: np.ndarray, clearance: float) -> np.ndarra
             return
         part, each = terrain[which], np.arange(len(which))
         stretches = np.broadcast_to(stretches, (len(stretches), len(terrain)))[:, which]
-        edits = part.legal(stretches[..., None] * offsets[which])
+        edits = part.legal(part.clip(stretches[..., None] * offsets[which]))
         flips = _confirmed(part.problem, edits, clearance)
         first, found = flips.argmax(axis=0), np.flatnonzero(flips.any(axis=0))
         rows[which[found]], flips_at[which[found]] = edits[first[found], found], stretches[first[found], found]

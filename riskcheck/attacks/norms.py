@@ -2,13 +2,9 @@
 
 import numpy as np
 
+from riskcheck.space.space import length
+
 TINY = 1e-30
-
-
-def length(vectors: np.ndarray, norm: float) -> np.ndarray:
-    if norm == 2:
-        return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    return np.linalg.norm(vectors, norm, axis=1)
 
 
 def steepness(gradient: np.ndarray, norm: float) -> np.ndarray:

@@ -42,7 +42,7 @@ class Terrain:
         importances = problem.space.importances if weighted else np.ones(problem.rows.shape[1])
         importances = np.where(importances > 0, importances, 1)
         bias, none = np.full(len(problem), -2.0 * problem.victim.model.margin), np.empty((len(problem), 0))
-        low, high = np.full(problem.rows.shape, -np.inf), np.full(problem.rows.shape, np.inf)
+        low, high = (np.broadcast_to(end, problem.rows.shape) for end in (-np.inf, np.inf))
         return Terrain(problem, gradients, importances, problem.wanted, bias, low, high, none, none)._switching()
 
     def limited(self) -> "Terrain":
@@ -110,7 +110,7 @@ class Terrain:
 
     def legal(self, offsets: np.ndarray) -> np.ndarray:
         """The legal rows nearest to these offsets. Any axes before the rows' hold alternatives."""
-        return self.problem.space.project(self.problem.rows, self.point(self.clip(offsets)))
+        return self.problem.space.project(self.problem.rows, self.point(offsets))
 
     def offsets(self, rows: np.ndarray) -> np.ndarray:
         """The inverse of `point`."""

@@ -24,6 +24,13 @@ def changed(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     return (old != new) & ~(np.isnan(old) & np.isnan(new))
 
 
+def length(vectors: np.ndarray, norm: float) -> np.ndarray:
+    """The norm along the last axis. NumPy's own Euclidean one is three times slower on a short axis."""
+    if norm == 2:
+        return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
+    return np.linalg.norm(vectors, norm, axis=-1)
+
+
 @dataclass(frozen=True)
 class Space:
     features: tuple[Feature, ...]
@@ -104,7 +111,7 @@ class Space:
         return self._blocks.apply(Feature.move, old, new)
 
     def perceptibility(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(self.moves(old, new) * self.importances, self.norm, axis=-1)
+        return length(self.moves(old, new) * self.importances, self.norm)
 
     def limits(self, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`Feature.limits` of every feature."""

@@ -17,12 +17,13 @@ from riskcheck.attacks.fgsm import fgsm
 from riskcheck.attacks.gradients import Gradients
 from riskcheck.attacks.jsma import jsma
 from riskcheck.attacks.lowprofool import lowprofool
-from riskcheck.attacks.norms import length, shrink
+from riskcheck.attacks.norms import shrink
 from riskcheck.errors import InputError
 from riskcheck.judge import judge
 from riskcheck.models.networks.chain import Chain
 from riskcheck.plugins import load_plugin
 from riskcheck.preparation import prepare
+from riskcheck.space.space import length
 from tests.support import problem_for
 
 ATTACKS = [lowprofool, deepfool, fgsm, jsma, cw]

@@ -27,7 +27,6 @@ class Chain:
         matrices[0] = slopes @ matrices[0]
         self.centre, self.biases = centre, [bias.astype(np.float32) for bias in biases]
         self.matrices = [matrix.astype(np.float32, order="C") for matrix in matrices]
-        self.transposes = [matrix.T.copy() for matrix in self.matrices]
 
     def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, Backward]:
         """The logits, and the way back from them."""
@@ -39,10 +38,10 @@ class Chain:
             values *= active[-1]
 
         def backward(weights: np.ndarray) -> np.ndarray:
-            gradient = weights.astype(np.float32) @ self.transposes[-1]
-            for transpose, units in zip(self.transposes[-2::-1], reversed(active), strict=True):
+            gradient = weights.astype(np.float32) @ self.matrices[-1].T
+            for matrix, units in zip(self.matrices[-2::-1], reversed(active), strict=True):
                 gradient *= units
-                gradient = gradient @ transpose
+                gradient = gradient @ matrix.T
             return gradient
 
         return (values @ self.matrices[-1] + self.biases[-1]).astype(float), backward
