@@ -57,8 +57,7 @@ class Findings:
     def feared(self) -> np.ndarray:
         """Each row's least perceptibility if the search overshot by as much as it often does."""
         overshoot = self.runs["minimal"].proposal.overshoot
-        overshoot = (1.5 if self.problem.victim.model.labels_only else 1) if overshoot is None else overshoot
-        return np.fmax(self.best.perceptibility / overshoot, self.lower_bounds)
+        return np.fmax(self.best.perceptibility / (1 if overshoot is None else overshoot), self.lower_bounds)
 
     @property
     def feared_flipped(self) -> np.ndarray:
