@@ -122,6 +122,7 @@ def timed(run: Run, patience: float = 0.5) -> tuple[np.ndarray, float]:
 
 def compare(whole: Problem) -> pd.DataFrame:
     space, lines = whole.space, []
+    ours("fgsm", whole[:1])()  # imports, and reads the network
     for name, weighted in WEIGHTED.items():
         problem, weights = whole[: MOST_ROWS[name]], space.weights if weighted else 1 / space.scales
         model = Rescaled(problem, weights)
