@@ -14,6 +14,7 @@ from riskcheck.names import UNKNOWN, positions
 from riskcheck.preparation import Setup
 from riskcheck.result import CurvePoint
 from riskcheck.space import TOLERANCE
+from riskcheck.space.space import length
 
 SEARCH_METRICS = ("flip_rate", "proved_safe_rate", "undecided_rate", "median_perceptibility", "flip_rate_increase")
 TABLE_METRICS = ("accuracy", "balanced_accuracy", "invalid_row_rate", "unexpected_row_rate")
@@ -114,7 +115,7 @@ def _of_attack(findings: Findings, edits: Edits, distances: np.ndarray) -> dict[
         kept = edits.found & ~np.isnan(values)
         return Measure(problem.positions[kept], values[kept], "mean", absent="the attack flipped no row")
 
-    sizes = np.linalg.norm(problem.space.moves(problem.rows, edits.rows), problem.space.norm, axis=-1)
+    sizes = length(problem.space.moves(problem.rows, edits.rows), problem.space.norm)
     return {
         "flip_rate": searched(
             edits.within(problem.budget),

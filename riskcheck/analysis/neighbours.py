@@ -3,6 +3,7 @@
 import numpy as np
 
 from riskcheck.space import Space
+from riskcheck.space.space import length
 
 MOST_CANDIDATES = 2_000
 MOST_COMPARISONS = 12_000_000
@@ -24,5 +25,5 @@ def neighbour_distances(space: Space, table: np.ndarray, positions: np.ndarray, 
         moves = space.moves(table[positions[part], None], candidates)
         itself = positions[part, None] == pool
         for found, weights in zip(distances, (1.0, space.importances), strict=True):
-            found[part] = np.where(itself, np.inf, np.linalg.norm(moves * weights, space.norm, axis=-1)).min(axis=1)
+            found[part] = np.where(itself, np.inf, length(moves * weights, space.norm)).min(axis=1)
     return distances

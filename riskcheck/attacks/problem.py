@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from riskcheck.models import Victim
-from riskcheck.space import Space
+from riskcheck.space import TOLERANCE, Space
 from riskcheck.space.space import changed
 
 
@@ -70,6 +70,17 @@ class Problem:
     def costs(self, edits: np.ndarray) -> np.ndarray:
         """Each proposed edit's perceptibility; inf where it is the row itself, which stands for none."""
         return np.where(changed(self.rows, edits).any(axis=1), self.space.perceptibility(self.rows, edits), np.inf)
+
+    def merged(self, first: Proposal, which: np.ndarray, second: Proposal) -> Proposal:
+        """One search's proposal, after another has tried the rows at the indices `which`."""
+        assert first.late is not None and second.late is not None and second.overshoot is not None
+        rows, late, overshoot = first.rows.copy(), first.late.copy(), np.ones(len(self))
+        part, budget = self[which], self.budget + TOLERANCE
+        old, new = part.costs(rows[which]), part.costs(second.rows)
+        early = (old <= budget) & ~late[which] | (new <= budget) & ~second.late
+        rows[which[new < old]] = second.rows[new < old]
+        late[which], overshoot[which] = (late[which] | second.late) & ~early, second.overshoot
+        return replace(first, rows=rows, late=late, doubts=first.doubts + second.doubts, overshoot=overshoot)
 
     def parts(self, size: int) -> list["Problem"]:
         if 0 < len(self) <= size:

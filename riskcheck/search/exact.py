@@ -1,13 +1,11 @@
 """The exact search, for a model whose trees or terms can be read."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from riskcheck.attacks import Problem, Proposal
 from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.search.additive import additive_solver
-from riskcheck.search.blackbox import model_lead, search_oracle
+from riskcheck.search.blackbox import search_blackbox
 from riskcheck.search.region import Region
 from riskcheck.search.rules import search_under_rules
 from riskcheck.search.trees import ROWS_A_CALL, tree_solver
@@ -39,15 +37,10 @@ def search_exactly(problem: Problem, structure: Ensemble | Additive) -> Proposal
 
 def _with_queries(problem: Problem, proposal: Proposal) -> Proposal:
     """Where the bounds did not close, a cheap flip may have been missed: the black-box search gets those rows."""
-    assert proposal.lower_bounds is not None and proposal.late is not None
+    assert proposal.lower_bounds is not None
     budget, bounds, costs = problem.budget + TOLERANCE, proposal.lower_bounds, problem.costs(proposal.rows)
     undecided = (bounds <= budget) & (costs > budget)
     unexplained = np.isinf(costs) & np.isfinite(bounds) & (not problem.budget_only)
     if not len(which := np.flatnonzero(undecided | unexplained)):
         return proposal
-    part, rows, late = problem[which], proposal.rows.copy(), proposal.late.copy()
-    found = search_oracle(part, model_lead(part), rows[which, None], graded=not problem.victim.model.labels_only)
-    better = part.costs(found.rows) < costs[which]
-    rows[which[better]] = found.rows[better]
-    late[which] |= False if found.late is None else found.late
-    return replace(proposal, rows=rows, late=late)
+    return problem.merged(proposal, which, search_blackbox(problem[which], proposal.rows[which, None]))

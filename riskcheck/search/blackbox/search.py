@@ -33,8 +33,8 @@ class Plan:
     overshoot: float = OVERSHOOT_ON_LABELS
 
 
-def search_blackbox(problem: Problem) -> Proposal:
-    return search_oracle(problem, model_lead(problem), graded=not problem.victim.model.labels_only)
+def search_blackbox(problem: Problem, starts: np.ndarray | None = None) -> Proposal:
+    return search_oracle(problem, model_lead(problem), starts, graded=not problem.victim.model.labels_only)
 
 
 def search_oracle(problem: Problem, lead: Lead, starts: np.ndarray | None = None, graded: bool = True) -> Proposal:

@@ -63,15 +63,6 @@ def _repaired(problem: Problem, network: torch.nn.Module, found: Proposal) -> Pr
         return found
     from riskcheck.search.blackbox import search_blackbox
 
-    second = search_blackbox(problem[again])
-    gained = problem[again].costs(second.rows)
-    better = gained < costs[again]
-    rows, late = found.rows.copy(), np.array(found.late)
-    rows[np.flatnonzero(again)[better]] = second.rows[better]
-    early = (costs[again] <= budget) & ~late[again] | (gained <= budget) & ~np.array(second.late)
-    late[again] = (late[again] | np.array(second.late)) & ~early
+    merged = problem.merged(found, np.flatnonzero(again), search_blackbox(problem[again]))
     why = f"its gradients mislead for {listed(misleading)}" if misleading else "gradients led nowhere for some rows"
-    method = f"{found.method}. A search without gradients followed, because {why}"
-    overshoot = np.ones(len(problem))
-    overshoot[again] = 1 if second.overshoot is None else second.overshoot
-    return replace(found, rows=rows, late=late, method=method, doubts=second.doubts, overshoot=overshoot)
+    return replace(merged, method=f"{found.method}. A search without gradients followed, because {why}")

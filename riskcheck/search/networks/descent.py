@@ -11,6 +11,7 @@ from riskcheck.search.networks.kernels.step import proximal_steps
 from riskcheck.search.networks.planes import move_weights, pull_back, rule_planes
 from riskcheck.space import TOLERANCE, Feature
 from riskcheck.space.blocks import Blocks
+from riskcheck.space.space import length
 
 HOPELESS = 1e9  # ranks from here up mark candidates whose free features cannot reach the boundary
 ROWS_A_PASS = 32_768 if torch.cuda.is_available() else 1024  # on a CPU, a pass then stays in the cache
@@ -109,24 +110,23 @@ class Landscape:
         low, high = self.low[owners] * free, self.high[owners] * free
         edits = np.clip(np.where(free, (pool.points - old) * self.weights, 0), low, high)
         aim = 1.2 * self.enough + overshoot * self.deficit[owners]
-        stride = 0.1 * _lengths(np.minimum(high - low, space.importances))
+        stride = 0.1 * length(np.minimum(high - low, space.importances), 2)
         for rate in rates:
             pool = self.moved(pool, edits)
             leads, slopes = self.slopes(pool)
             normals, slacks = (slopes / self.weights)[:, None], (leads - aim)[:, None]
             if space.constraints:
-                rules = rule_planes(space, old, pool.points, low < high, overshoot * _lengths(edits))
+                rules = rule_planes(space, old, pool.points, low < high, overshoot * length(edits, 2))
                 normals, slacks = np.concatenate([normals, rules[0]], 1), np.concatenate([slacks, rules[1]], 1)
             target, left = proximal_steps(edits, low, high, self.grain, normals, slacks, float(rate), float(norm))
             step = target - edits
-            length = _lengths(step)
             # Where the network is nearly flat, its linearisation would throw the point far away.
-            trusted = np.minimum(1, np.maximum(stride, _lengths(edits)) / np.maximum(length, 1e-300))
+            trusted = np.minimum(1, np.maximum(stride, length(edits, 2)) / np.maximum(length(step, 2), 1e-300))
             edits = edits + trusted[:, None] * step
         pool = self.moved(pool, edits)
         costs = space.perceptibility(old, pool.points)
         # A long last step rests on a linearisation that nothing has checked.
-        ranks = costs + 0.25 * np.linalg.norm(step, norm, axis=1)
+        ranks = costs + 0.25 * length(step, norm)
         lacking = np.maximum(-left[:, 0] / self.deficit[owners], 0)
         broken = (left[:, 1:] < -0.05 * costs[:, None] - 1e-12).any(axis=1)
         return replace(pool, ranks=np.where((lacking > 1e-5) | broken, outlook(costs, lacking + broken, norm), ranks))
@@ -153,7 +153,3 @@ def outlook(costs: np.ndarray, lacking: np.ndarray, norm: float) -> np.ndarray:
 
 def least_step(feature: Feature) -> float:
     return float(min(np.diff(feature.values), default=feature.step))
-
-
-def _lengths(edits: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ij,ij->i", edits, edits))
