@@ -94,8 +94,8 @@ def _distil(victim: Victim) -> Surrogate:
 
 def _examples(victim: Victim, random: np.random.Generator) -> np.ndarray:
     """Reference rows, and legal edits of them part of the way toward other reference rows."""
-    reference, space = random.permutation(victim.reference), victim.space
-    real = reference[: EXAMPLES // 2]
+    reference, space = victim.reference, victim.space
+    real = reference[random.permutation(len(reference))[: EXAMPLES // 2]]
     old, other = reference[random.integers(len(reference), size=(2, EXAMPLES - len(real)))]
     between = old + random.uniform(-0.3, 1, old.shape) * (other - old)
     whole = np.isnan(between) | [feature.kind == "category" for feature in space.features]

@@ -123,10 +123,11 @@ def test_rows_whose_score_is_flat_are_searched_on_labels():
 
 
 def test_one_easy_flip_does_not_hide_a_cheaper_one_made_of_many_changes():
-    table, features = normal(16)
+    table, features = normal(13)
+    features = {"x0": features["x*"], "x*": features["x*"] | {"max_change": 0.33}}
 
     def logit(x):
-        return (x.x0.abs() > 1) + (x.iloc[:, 1:].sum(axis=1) > 0.85 * 15**0.5) - 0.5
+        return ((x.x0.abs() > 1) | (x.iloc[:, 1:].sum(axis=1) > 0.85 * 12**0.5)) - 0.5
 
     assert (least(box(logit, table[:6] * 0, True, table, features=features, budget=0.95)) < 0.95).all()
 

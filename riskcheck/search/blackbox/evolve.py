@@ -7,6 +7,7 @@ from riskcheck.search.blackbox.ledger import Ledger, Work
 from riskcheck.search.blackbox.mending import mend
 from riskcheck.search.blackbox.moves import Moves, breadth
 from riskcheck.search.blackbox.starts import Starts
+from riskcheck.space import TOLERANCE
 
 SIZE = 32
 FEW = 8  # a smaller population spends every other generation looking for more flips
@@ -15,13 +16,15 @@ SETTLED = 10  # generations without progress before a row within the budget is l
 PATIENCE = 20  # and before the population of any other row is given up
 TRAPPED = 4  # or this few, if it rests on one change that alone exceeds the budget
 DOMINANT = 0.6  # a change with this share of a flip's squared sizes carries it
-CAP = 0.8  # later populations may use this share of such a change
+CAP = 0.8  # later populations may use this share of such a change, or all of the budget
 NICHE = 0.5  # flips nearer to one another than this share of their size are of one kind
 CROWDING = 0.05  # the handicap of a flip for each cheaper one of its kind
 
 
 def evolve(ledger: Ledger, moves: Moves, starts: Starts, work: Work, chosen: np.ndarray) -> None:
-    count, budget, slowness = len(ledger.best), ledger.problem.budget, breadth(moves.space) ** 0.5
+    """Searches the `chosen` rows."""
+    count, budget = len(ledger.best), ledger.problem.budget + TOLERANCE
+    slowness = breadth(moves.space) ** 0.5  # with many features, each generation gains less
     # Each row's members stay in order of cost. A vacant place costs inf.
     members, costs = np.repeat(ledger.best[:, None], SIZE, axis=1), np.full((count, SIZE), np.inf)
     costs[:, 0] = ledger.costs
@@ -49,10 +52,10 @@ def evolve(ledger: Ledger, moves: Moves, starts: Starts, work: Work, chosen: np.
 
         # One large change that flips alone would draw every new population, and hide flips made of many small ones.
         sizes = moves.sizes(members[:, :1])
-        dominant = sizes**2 > DOMINANT * (sizes**2).sum(axis=-1, keepdims=True)
-        trapped = (dominant & (sizes > budget)).any(axis=(1, 2)) & ~ledger.within_budget
+        dominant = (sizes > budget) & (sizes**2 > DOMINANT * (sizes**2).sum(axis=-1, keepdims=True))
+        trapped = dominant.any(axis=(1, 2)) & ~ledger.within_budget
         spent = stalled >= np.where(trapped, TRAPPED, PATIENCE)
-        caps[spent] = np.where(dominant, CAP * sizes, caps)[spent]
+        caps[spent] = np.where(dominant, np.maximum(CAP * sizes, budget), caps)[spent]
         caps[spent & np.isinf(costs[:, 0])] = np.inf  # nothing flips under them
         members[spent], costs[spent], mark[spent], stalled[spent] = moves.old[spent], np.inf, np.inf, 0
 

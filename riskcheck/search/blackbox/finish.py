@@ -7,7 +7,7 @@ from riskcheck.search.blackbox.moves import Moves
 from riskcheck.space import TOLERANCE
 
 PASSES = 3
-STAGES = 8
+STAGES = 8  # a pass takes back this many different shares of the needless changes
 CLEARANCE = 1e-5  # a label has no margin, so the edit is made this much larger instead
 
 
@@ -17,10 +17,8 @@ def prune(ledger: Ledger, moves: Moves) -> None:
     for _ in range(PASSES):
         sizes = moves[rows].sizes(ledger.best[rows, None])[:, 0]
         best, (whose, features) = ledger.best.copy(), np.nonzero(sizes)
-        needless = np.zeros(sizes.shape, bool)
-        needless[whose, features] = (
-            ledger.ask_changes(rows[whose], best, features, problem.rows[rows[whose], features]) > 0
-        )
+        needless, owners = np.zeros(sizes.shape, bool), rows[whose]
+        needless[whose, features] = ledger.ask_changes(owners, best, features, problem.rows[owners, features]) > 0
         several = needless.sum(axis=1) > 1
         rows, sizes, needless = rows[several], sizes[several], needless[several]
         if not len(rows):

@@ -5,8 +5,9 @@ from copy import copy
 import numpy as np
 
 from riskcheck.space import TOLERANCE, Space
+from riskcheck.space.space import length
 
-COARSE = 0.1  # a feature whose least move is this share of an edit is kept or dropped whole, not rescaled
+COARSE = 0.1  # a feature whose least move or widest gap is this share of an edit is kept or dropped whole, not rescaled
 FEW_FEATURES = 50
 
 
@@ -28,11 +29,8 @@ class Moves:
 
         above, below = np.nextafter(old, np.inf), np.nextafter(old, -np.inf)
         for index in np.flatnonzero(self.gaps):
-            feature = space.features[index]
-            above[..., index], below[..., index] = (
-                feature.at_least(above[..., index]),
-                feature.at_most(below[..., index]),
-            )
+            above[..., index] = space.features[index].at_least(above[..., index])
+            below[..., index] = space.features[index].at_most(below[..., index])
         self.above = np.where(self.has_room & (self.high > old), np.fmax(above, self.low), np.inf)
         self.below = np.where(self.has_room & (self.low < old), np.fmin(below, self.high), -np.inf)
         nearest = np.fmin(self.above - old, old - self.below) * self.weights
@@ -53,9 +51,7 @@ class Moves:
         return self.space.moves(self.old, edits) * self.space.importances
 
     def total(self, sizes: np.ndarray) -> np.ndarray:
-        if self.space.norm == 2:  # several times faster than NumPy's norm on a short axis
-            return np.sqrt(np.einsum("...i,...i", sizes, sizes))
-        return np.linalg.norm(sizes, self.space.norm, axis=-1)
+        return length(sizes, self.space.norm)
 
     def costs(self, edits: np.ndarray) -> np.ndarray:
         return self.space.perceptibility(self.old, edits)

@@ -42,9 +42,10 @@ class Starts:
 
 def _examples(victim: Victim) -> tuple[np.ndarray, np.ndarray]:
     """Some reference rows of each predicted class, and those classes. Reading goes on while a class is rare."""
-    rows, classes = np.random.default_rng(0).permutation(victim.reference), np.empty(0, int)
+    rows, classes = victim.reference, np.empty(0, int)
+    order = np.random.default_rng(0).permutation(len(rows))
     while len(classes) < len(rows) and np.bincount(classes, minlength=len(victim.classes)).min() < FEW_EXAMPLES:
-        classes = np.append(classes, victim.predict(rows[len(classes) : 2 * len(classes) + BLOCK]))
+        classes = np.append(classes, victim.predict(rows[order[len(classes) : 2 * len(classes) + BLOCK]]))
     share = max(2 * EXAMPLES // len(victim.classes), 8)
     kept = np.concatenate([np.flatnonzero(classes == each)[:share] for each in np.unique(classes)])
-    return rows[kept], classes[kept]
+    return rows[order[kept]], classes[kept]

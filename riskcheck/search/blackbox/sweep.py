@@ -25,7 +25,7 @@ class Sweep:
             if not feature.changeable:
                 continue
             if feature.levels or feature.values:
-                values, needs[index] = feature.values or range(len(feature.levels)), 0.0
+                values, needs[index] = list(feature.values or range(len(feature.levels))), 0.0
             else:
                 values = _landmarks(reference[:: len(reference) // SAMPLE + 1, index])
                 span = min(2 * problem.budget / space.weights[index], feature.high - feature.low)
