@@ -56,11 +56,11 @@ def timed(problem: Problem, work: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def compare(problem: Problem, known: np.ndarray) -> pd.DataFrame:
-    network, flips = problem.victim.network(), problem.victim.flips
-    with_bounds(problem[:4], network, search_flips(problem[:4], network, flips))
+    network = problem.victim.network()
+    with_bounds(problem[:4], network, search_flips(problem[:4], network))
     ddn(problem[:4], steps=2)
     peer, peer_time = timed(problem, lambda: ddn(problem))
-    searched, search_time = timed(problem, lambda: search_flips(problem, network, flips))
+    searched, search_time = timed(problem, lambda: search_flips(problem, network))
     bounded, bound_time = timed(problem, lambda: with_bounds(problem, network, searched))
     costs = [judge(problem, rows).perceptibility for rows in (peer, searched.rows, bounded.rows)]
     best = np.fmin.reduce([known, *costs])

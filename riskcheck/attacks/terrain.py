@@ -15,7 +15,7 @@ import numpy as np
 from riskcheck.attacks.problem import Problem, Proposal
 
 if TYPE_CHECKING:
-    from riskcheck.attacks.gradients import Gradients
+    from riskcheck.search.networks.gradients import Gradients
 
 ROWS_A_BATCH = 1024
 CELLS_A_BATCH = 65_536
@@ -145,15 +145,17 @@ class Terrain:
         levels = np.argsort(-counts, kind="stable")[:MOST_LEVELS_TRIED]
         chosen = np.arange(rows.shape[1]) == index
         edits = space.derive(rows, np.where(chosen, levels[:, None, None], rows))
-        gains = self.gradients.gains(rows, edits, self.aim) * (space.obeys(rows, edits) & ~np.isnan(rows[:, index]))
+        leads = np.array([self.gradients.leads(each, self.aim) for each in (rows, *edits)])
+        gains = (leads[1:] - leads[0]) * (space.obeys(rows, edits) & ~np.isnan(rows[:, index]))
         return np.stack([levels[gains.argmax(axis=0)], gains.max(axis=0)])
 
 
 def over_terrain(problem: Problem, attack: Callable[[Terrain], np.ndarray], *, weighted: bool) -> Proposal:
     """Runs an attack that returns encoded rows, in batches, on the model's gradients or else a surrogate's."""
-    from riskcheck.attacks.gradients import Gradients  # it needs torch, which is slow to load
+    from riskcheck.models.surrogate import differentiable  # these need torch, which is slow to load
+    from riskcheck.search.networks.gradients import Gradients
 
-    gradients = Gradients(problem)
+    gradients = Gradients(problem, differentiable(problem.victim))
     method = "gradients of the model" if gradients.native else "gradients of a surrogate"
 
     def run(part: Problem) -> Proposal:

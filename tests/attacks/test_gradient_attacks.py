@@ -14,7 +14,6 @@ from riskcheck.attacks import terrain
 from riskcheck.attacks.cw import cw
 from riskcheck.attacks.deepfool import deepfool
 from riskcheck.attacks.fgsm import fgsm
-from riskcheck.attacks.gradients import Gradients
 from riskcheck.attacks.jsma import jsma
 from riskcheck.attacks.lowprofool import lowprofool
 from riskcheck.attacks.norms import shrink
@@ -23,6 +22,7 @@ from riskcheck.judge import judge
 from riskcheck.models.networks.chain import Chain
 from riskcheck.plugins import load_plugin
 from riskcheck.preparation import prepare
+from riskcheck.search.networks.gradients import Gradients
 from riskcheck.space.space import length
 from tests.support import problem_for
 
@@ -156,11 +156,11 @@ def test_gradients_by_hand_equal_those_of_autograd(classes):
     model = make_pipeline(StandardScaler(), MLPClassifier((8, 8), solver="lbfgs", tol=0.05, random_state=0))
     model.fit(table, pd.qcut(table.a + 100 * table.c, classes, labels=False))
     problem = problem_for(model, table, spec={"threshold": {1: 0.3}}, goal="any")
-    gradients, rows = Gradients(problem), torch.tensor(problem.rows, requires_grad=True)
+    gradients, rows = Gradients(problem, problem.victim.network()), torch.tensor(problem.rows, requires_grad=True)
     leads = problem.victim.decision.lead(problem.victim.network()(rows), torch.tensor(problem.wanted), torch)
     lead, gradient = gradients.slope(problem.rows, problem.wanted)
     scales = problem.space.scales
-    assert isinstance(gradients.forward, Chain)
+    assert isinstance(gradients.chain, Chain)
     np.testing.assert_allclose(lead, leads.detach(), atol=1e-4)
     np.testing.assert_allclose(gradient * scales, torch.autograd.grad(leads.sum(), rows)[0].numpy() * scales, atol=1e-3)
 

@@ -1,4 +1,4 @@
-"""With a GPU, the other network tests run on it as well. These cover modules that arrive there, or cannot go."""
+"""Modules that are moved to a GPU, that arrive there, or that cannot go."""
 
 import numpy as np
 import pytest
@@ -14,6 +14,11 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 TABLE = numbers()
 WEIGHTS = np.array([1.0, -2.0, 2.0])
 DISTANCES = np.abs(TABLE.to_numpy() @ WEIGHTS + 0.3) / 3
+
+
+@pytest.fixture(autouse=True)
+def every_network_is_large(monkeypatch):
+    monkeypatch.setattr("riskcheck.models.networks.network.WORTH_A_GPU", 0)
 
 
 def plane():

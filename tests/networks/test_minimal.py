@@ -15,7 +15,7 @@ from torch import nn
 from riskcheck.attacks import Proposal
 from riskcheck.judge import judge
 from riskcheck.preparation import prepare
-from riskcheck.search.networks import find_flips, with_bounds
+from riskcheck.search.networks import search_flips, with_bounds
 from tests.networks.nets import Lambda, attack, continuous, linear, numbers, random_network
 from tests.support import brute_force, problem_for
 
@@ -201,7 +201,7 @@ def test_results_do_not_depend_on_workers_and_budget_only_decides_the_same_rows(
     (one, found), (two, _) = attack(problem), attack(replace(problem, workers=2))
     assert np.array_equal(one.rows, two.rows) and np.array_equal(one.lower_bounds, two.lower_bounds)
     assert ((found <= 0.3) != (one.lower_bounds > 0.3)).mean() > 0.98
-    full = judge(problem, find_flips(replace(problem, budget_only=False), problem.victim.network()))
+    full = judge(problem, search_flips(replace(problem, budget_only=False), problem.victim.network()).rows)
     assert (full.within(0.3) == (found <= 0.3)).mean() > 0.99 and not one.late.all()
 
 

@@ -14,9 +14,11 @@ from riskcheck.models.networks.columns import Columns
 from riskcheck.models.networks.layers import Layer
 from riskcheck.models.networks.tracing import trace
 
+WORTH_A_GPU = 100_000  # weights; a smaller network is quicker on the CPU
+
 
 class Network(torch.nn.Module):
-    """It takes rows of any float type on any device, and answers in kind. It works on a GPU if there is one."""
+    """It takes rows of any float type on any device, and answers in kind. A large one works on a GPU."""
 
     def __init__(self, columns: Columns, core: torch.nn.Module, probabilities: bool = False) -> None:
         """`core` maps the columns to a score for each class or for the second of two: logits, or `probabilities`."""
@@ -25,7 +27,8 @@ class Network(torch.nn.Module):
         self.device, self.dtype = placement(core)
         # Proofs read the module where it is, since a move to the GPU changes the operations that it performs.
         self._trace = partial(trace, core, torch.empty(0, len(columns.sources), dtype=self.dtype, device=self.device))
-        if self.device.type == "cpu" and torch.cuda.is_available():
+        large = sum(weights.numel() for weights in core.parameters()) >= WORTH_A_GPU
+        if large and self.device.type == "cpu" and torch.cuda.is_available():
             core, self.device = _on_gpu(core, columns, self.dtype)
         if self.device.type == "cuda":  # autograd's own thread warns if its first use of a GPU is a matrix product
             with torch.enable_grad():

@@ -9,19 +9,18 @@ import torch
 from riskcheck.attacks import Problem, Proposal
 from riskcheck.errors import listed
 from riskcheck.models import Opaque
-from riskcheck.search.networks.bounds import lower_bounds, read_layers
-from riskcheck.search.networks.flips import find_flips, improve_flips, search_flips
+from riskcheck.search.networks.bounds import lower_bounds
+from riskcheck.search.networks.flips import improve_flips, search_flips
+from riskcheck.search.networks.reading import read_layers
 from riskcheck.search.networks.repair import flat_rows, misleading_features
 from riskcheck.space import TOLERANCE
 from riskcheck.space.space import changed
-
-__all__ = ["find_flips", "search_network"]
 
 ROWS_A_PROOF = 32
 
 
 def search_network(problem: Problem, network: torch.nn.Module) -> Proposal:
-    found = replace(search_flips(problem, network, problem.victim.flips), method="A search along the gradients")
+    found = replace(search_flips(problem, network), method="A search along the gradients")
     if problem.proofs:
         found = with_bounds(problem, network, found)
     return _repaired(problem, network, found)

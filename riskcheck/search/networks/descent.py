@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from riskcheck.attacks import Problem
+from riskcheck.search.networks.gradients import Gradients
 from riskcheck.search.networks.kernels.step import proximal_steps
-from riskcheck.search.networks.planes import move_weights, pull_back, rule_planes
+from riskcheck.search.networks.planes import move_weights, rule_planes
 from riskcheck.space import TOLERANCE, Feature
 from riskcheck.space.blocks import Blocks
 from riskcheck.space.space import length
 
 HOPELESS = 1e9  # ranks from here up mark candidates whose free features cannot reach the boundary
-ROWS_A_PASS = 32_768 if torch.cuda.is_available() else 1024  # on a CPU, a pass then stays in the cache
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Landscape:
     """A network's lead around each row of a problem."""
 
     def __init__(self, problem: Problem, network: torch.nn.Module) -> None:
-        self.problem, self.space, self.network = problem, problem.space, network
+        self.problem, self.space, self.gradients = problem, problem.space, Gradients(problem, network)
         self.ordered = np.array([f.changeable and f.kind != "category" for f in self.space.features])
         self.weights, self.blocks = move_weights(self.space), Blocks(self.space.features)
         self.grain = np.array([least_step(feature) for feature in self.space.features]) * self.weights
@@ -79,12 +79,11 @@ class Landscape:
         self.high = np.where(moves, np.maximum(high - old, 0) * weights, 0)
 
     def leads(self, pool: Pool) -> np.ndarray:
-        return self._evaluate(pool.points, pool.wanted, slopes=False)[0]
+        return self.gradients.leads(pool.points, pool.wanted)
 
     def slopes(self, pool: Pool) -> tuple[np.ndarray, np.ndarray]:
         """The lead at each point, and its gradient in the features that can be edited."""
-        leads, slopes = self._evaluate(pool.points, pool.wanted, slopes=True)
-        return leads, pull_back(self.space, pool.points, slopes)
+        return self.gradients.slope(pool.points, pool.wanted)
 
     def moved(self, pool: Pool, edits: np.ndarray) -> Pool:
         """The pool with its free features at the weighted `edits`."""
@@ -130,19 +129,6 @@ class Landscape:
         lacking = np.maximum(-left[:, 0] / self.deficit[owners], 0)
         broken = (left[:, 1:] < -0.05 * costs[:, None] - 1e-12).any(axis=1)
         return replace(pool, ranks=np.where((lacking > 1e-5) | broken, outlook(costs, lacking + broken, norm), ranks))
-
-    def _evaluate(self, points: np.ndarray, wanted: np.ndarray, slopes: bool) -> tuple[np.ndarray, np.ndarray]:
-        leads, gradients = np.empty(len(points)), np.zeros(points.shape)
-        with torch.set_grad_enabled(slopes):
-            for start in range(0, len(points), ROWS_A_PASS):
-                part = slice(start, start + ROWS_A_PASS)
-                rows = torch.tensor(points[part], requires_grad=slopes)
-                lead = self.problem.victim.decision.lead(self.network(rows), torch.tensor(wanted[part]), torch)
-                leads[part] = lead.detach().numpy()
-                if lead.requires_grad:
-                    gradients[part] = torch.autograd.grad(lead.sum(), rows, materialize_grads=True)[0].numpy()
-        gradients[~np.isfinite(gradients)] = 0
-        return np.nan_to_num(leads, nan=-1e6, posinf=1e6, neginf=-1e6), gradients
 
 
 def outlook(costs: np.ndarray, lacking: np.ndarray, norm: float) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The search for a network's least perceptible flips: many relaxed descents, then legal values for the best."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -21,34 +20,26 @@ BEAM = 4
 DEEPEST_DIVE = 24
 LONGEST_WALK = 12
 
-Check = Callable[[np.ndarray, np.ndarray], np.ndarray]  # edits and their wanted classes, to whether they flip
-
-
-def find_flips(problem: Problem, network: torch.nn.Module) -> np.ndarray:
-    """A legal edit of each row that flips `network`, or the row itself. The model itself is not consulted."""
-    return search_flips(problem, network).rows
-
 
 def improve_flips(
     problem: Problem, network: torch.nn.Module, best: np.ndarray, costs: np.ndarray, hints: np.ndarray
 ) -> np.ndarray:
     """The `best` edits, bettered where a flip of the model itself lies near a row's hint."""
-    search = _Search(problem, network, problem.victim.flips)
+    search = _Search(problem, network)
     search.rows, search.costs = best.copy(), costs.copy()
     search.offer_rounded(pool := search.land.at(hints))
     search.dive(search.land.descend(pool, (0, 0)) + search.land.descend(pool, HEATS[-1][1]))
     return search.rows
 
 
-def search_flips(problem: Problem, network: torch.nn.Module, check: Check | None = None) -> Proposal:
-    """A flip of the network must also pass `check`, if there is one."""
+def search_flips(problem: Problem, network: torch.nn.Module) -> Proposal:
     size = CELLS_A_PART // (problem.rows.shape[1] * (1 + len(problem.space.constraints)))
-    return problem.map(lambda part: _Search(part, network, check).run(), int(np.clip(size, 8, 256)))
+    return problem.map(lambda part: _Search(part, network).run(), int(np.clip(size, 8, 256)))
 
 
 class _Search:
-    def __init__(self, problem: Problem, network: torch.nn.Module, check: Check | None) -> None:
-        self.problem, self.check, self.random = problem, check, problem.random()
+    def __init__(self, problem: Problem, network: torch.nn.Module) -> None:
+        self.problem, self.random = problem, problem.random()
         self.land = Landscape(problem, network)
         self.rows, self.costs = problem.rows.copy(), np.full(len(problem), np.inf)
         self.active = np.ones(len(problem), bool)
@@ -158,8 +149,8 @@ class _Search:
         problem = self.problem
         costs = problem.space.perceptibility(problem.rows[pool.owners], pool.points)
         flips = self.land.leads(pool) >= self.land.enough
-        if self.check and (asked := flips & (costs < self.costs[pool.owners])).any():
-            flips[asked] = self.check(pool.points[asked], problem.wanted[pool.owners[asked]])
+        if (asked := flips & (costs < self.costs[pool.owners])).any():
+            flips[asked] = problem.victim.flips(pool.points[asked], problem.wanted[pool.owners[asked]])
         winners = replace(pool, ranks=costs)[flips & (costs < self.costs[pool.owners])].best(1)
         self.rows[winners.owners], self.costs[winners.owners] = winners.points, winners.ranks
         return flips

@@ -5,7 +5,7 @@ Everything is in weighted coordinates, where an edit's perceptibility is its nor
 
 import numpy as np
 
-from riskcheck.search.compiled import compiled, entry_point
+from riskcheck.search.compiled import compiled, dot, entry_point
 
 SWEEPS = 12  # over the half-spaces, where there are several
 
@@ -42,7 +42,7 @@ def proximal_steps(
             settled = True
             for k in range(planes - 1, -1, -1):
                 normal = normals[i, k]
-                needed = _dot(normal, edit) - slacks[i, k]
+                needed = dot(normal, edit) - slacks[i, k]
                 for j in range(width):
                     pushed[j] -= prices[k] * normal[j]
                 price = _price(pushed, normal, needed, low[i], high[i], grain, pull, norm, result)
@@ -53,7 +53,7 @@ def proximal_steps(
             if settled:
                 break
         for k in range(planes):
-            left[i, k] = slacks[i, k] + _dot(normals[i, k], result) - _dot(normals[i, k], edit)
+            left[i, k] = slacks[i, k] + dot(normals[i, k], result) - dot(normals[i, k], edit)
     return results, left
 
 
@@ -71,7 +71,7 @@ def _price(
 ) -> float:
     """The least push along `normal` after which the shrunken point, left in `result`, has `normal @ z >= needed`."""
     _shrink(start, normal, 0.0, low, high, grain, pull, norm, result)
-    below, short = 0.0, needed - _dot(normal, result)
+    below, short = 0.0, needed - dot(normal, result)
     most = square = 0.0
     for j in range(len(start)):
         most += normal[j] * (high[j] if normal[j] > 0 else low[j])
@@ -81,11 +81,11 @@ def _price(
     tolerance = 1e-7 * short
     if most < needed:  # out of reach: go nearly as far as the box allows
         short = 0.95 * (short + most - needed)
-        needed = short + _dot(normal, result)
+        needed = short + dot(normal, result)
     price, above, excess = short / square * (1 + pull if norm == 2 else 1), np.inf, 0.0
     for turn in range(60):
         _shrink(start, normal, price, low, high, grain, pull, norm, result)
-        gap = _dot(normal, result) - needed
+        gap = dot(normal, result) - needed
         if abs(gap) <= tolerance or turn == 59:
             break
         if gap > 0:
@@ -139,11 +139,3 @@ def _cap(start: np.ndarray, normal: np.ndarray, price: float, low: np.ndarray, h
             break
         cap = level
     return cap
-
-
-@compiled
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
-    return total
