@@ -1,5 +1,7 @@
 """The exact search, for a model whose trees or terms can be read."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from riskcheck.attacks import Problem, Proposal
@@ -13,6 +15,7 @@ from riskcheck.space import TOLERANCE
 
 ROWS_A_BATCH = 256  # where NumPy does much of the work, and needs many rows to pay for a call
 CELLS_A_BATCH = 16_384  # under rules, each row is repeated for each of its boxes
+OVERSHOOT = 1.25  # of an edit on a deep forest, where the bound is too far below it to tell
 
 
 def search_exactly(problem: Problem, structure: Ensemble | Additive) -> Proposal:
@@ -32,7 +35,10 @@ def search_exactly(problem: Problem, structure: Ensemble | Additive) -> Proposal
 
     proposal = problem.map(search, size)
     # The tree solver has a local search of its own, but one that knows no rules.
-    return _with_queries(problem, proposal) if has_rules or isinstance(structure, Additive) else proposal
+    if has_rules or isinstance(structure, Additive):
+        proposal = _with_queries(problem, proposal)
+    overshoot = np.ones(len(problem)) if proposal.overshoot is None else proposal.overshoot
+    return replace(proposal, overshoot=np.maximum(overshoot, OVERSHOOT))
 
 
 def _with_queries(problem: Problem, proposal: Proposal) -> Proposal:

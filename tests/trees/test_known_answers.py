@@ -114,6 +114,20 @@ def test_a_tiny_effort_calls_no_flippable_row_safe(far):
     assert (solve(replace(flippable, budget=0.3, effort=1e-5)).lower_bounds < 0.3).all()
 
 
+def test_a_forest_of_deep_trees_is_decided_for_every_row(far):
+    answer = solve(far[:16])
+    flipped = answer.costs <= far.budget
+    assert flipped.any()
+    assert (answer.lower_bounds[~flipped] > far.budget).all()
+
+
+def test_an_edit_that_is_not_proved_least_may_overshoot(far):
+    brief, long = minimal(replace(far[:8], effort=0.05)), solve(far[:8])
+    costs = far[:8].costs(brief.rows)
+    assert (costs > long.costs).any()
+    assert (costs / brief.overshoot <= long.costs).all()
+
+
 def test_workers_change_nothing(far):
     many = far[np.arange(ROWS_A_CALL + 10) % len(far)]
     one, two = (minimal(replace(many, effort=0.05, workers=workers)) for workers in (1, 2))

@@ -1,129 +1,52 @@
 """The most that a box can gain on one condition.
 
-Each tree's gain over the cheapest point is bounded by credits on single tests. That makes the bound a sum over
-features, and its maximum within the price limit a multiple-choice knapsack, which is relaxed by a Lagrange multiplier.
+Two players take turns. One credits the tests so that moves made at given chances collect least; the other picks the
+moves that collect most of the average credit so far, and the chances follow its picks. Every turn gives a sound bound,
+and they approach that of the linear program over all routes.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy import inf
 
 from riskcheck.search.compiled import kernel
-from riskcheck.search.trees.layout import GAP, Workspace
+from riskcheck.search.trees.boxes import side_of
+from riskcheck.search.trees.credits import credit_tests, rank_leaves
+from riskcheck.search.trees.knapsack import credit_options, knapsack
+from riskcheck.search.trees.layout import Workspace
 
-MULTIPLIER_STEPS = 6
-
-
-@kernel
-def credit_tests(work: Workspace, depth: int, count: int, weights: np.ndarray) -> float:
-    """Credits each route with what it gains beyond its parent. Returns the sum of each tree's greatest gain."""
-    tests, routes = work.tests, work.routes
-    for at in range(work.boxes[depth - 1].tests_end, work.boxes[depth].tests_end):
-        tests[work.live[at]].credit = tests[work.live[at]].weight = 0.0
-    most = best = 0.0
-    for at in range(count):
-        route, value = routes[at], 0.0
-        for column in range(len(weights)):
-            value += weights[column] * work.values[route.leaf, column]
-        if route.parent < 0:
-            route.cap = best = value
-            continue
-        most, best = most + max(value - best, 0.0), max(value, best)
-        gain = value - routes[route.parent].cap
-        tests[route.test].weight += abs(gain)
-        if route.exact:
-            tests[route.test].credit += gain
-            if route.outer >= 0:
-                tests[route.outer].credit -= gain
-        else:  # a loss cannot be counted on, since a point beyond its test may take another route
-            gain = max(gain, 0.0)
-            tests[route.dearest].credit += gain
-        route.cap = routes[route.parent].cap + gain
-    work.task[0].work += count
-    return most
+MOST_TURNS = 12
+HOPE = 4  # turns go on while this many more like the last would close the box
+PACE = 0.15  # at which the chances follow the picks
+EVEN_ODDS = 0.03  # a move that costs this share of the room starts with a chance of a half
 
 
 @kernel
-def credit_options(work: Workspace, depth: int) -> None:
-    """Sets each option's gain: the credits of the tests whose far side it is on."""
-    box, options = work.boxes[depth], work.options
-    for index in range(box.choices, box.choices_end):
-        choice = work.choices[index]
-        end = choice.options_end - (options[choice.options_end - 1].cell == GAP)
-        # The tests on which an option goes left count for or against it; the cheapest option's total comes off last.
-        subsets = choice.tests_end
-        while subsets > choice.tests and work.tests[work.live[subsets - 1]].subset >= 0:
-            subsets -= 1
-        at, total = subsets - 1, 0.0
-        for option in range(end - 1, choice.options - 1, -1):
-            while at >= choice.tests and work.tests[work.live[at]].split > option:
-                total, at = total + _leftward(work.tests[work.live[at]]), at - 1
-            options[option].gain = total
-        if subsets < choice.tests_end and choice.options < end:
-            _credit_subsets(work, subsets, choice.tests_end, choice.options, end)
-        if end < choice.options_end:
-            options[end].gain = 0.0
-            for at in range(choice.tests, choice.tests_end):
-                options[end].gain += _leftward(work.tests[work.live[at]]) * (1 - work.tests[work.live[at]].gap_side)
-        own = options[choice.cheapest].gain
-        for option in range(choice.options, choice.options_end):
-            options[option].gain -= own
-
-
-@kernel
-def _leftward(test: Any) -> float:
-    return test.credit if test.near else -test.credit
-
-
-@kernel
-def _credit_subsets(work: Workspace, tests: int, tests_end: int, options: int, options_end: int) -> None:
-    """Tallies by cell, not by option, so that the inner loop runs over adjacent memory."""
-    first = work.options[options].cell
-    tally = work.tally[: work.options[options_end - 1].cell + 1 - first]
-    for cell in range(len(tally)):
-        tally[cell] = 0.0
-    for at in range(tests, tests_end):
-        test = work.tests[work.live[at]]
-        credit, members = _leftward(test), work.members[test.subset + first :]
-        for cell in range(len(tally) if credit else 0):
-            tally[cell] += credit * members[cell]
-    for option in range(options, options_end):
-        work.options[option].gain += tally[work.options[option].cell - first]
-    work.task[0].work += (tests_end - tests) * (32 + len(tally)) // 48
-
-
-@kernel
-def knapsack(work: Workspace, depth: int, room: float, deficit: float) -> float:
-    """A bound on the gain within `room`. Drops the options with which it would fall short of `deficit`."""
-    box, options = work.boxes[depth], work.options
-    rate = over_gain = over_price = under_gain = under_price = bound = 0.0
-    for step in range(MULTIPLIER_STEPS):
-        gain = price = 0.0
-        for index in range(box.choices, box.choices_end):
-            choice = work.choices[index]
-            picked, paid, best = choice.cheapest, options[choice.cheapest].price, 0.0
-            for at in range(choice.options, choice.options_end):
-                value = options[at].gain - rate * (options[at].price - paid)
-                if value > best:
-                    best, picked = value, at
-            choice.picked, choice.value = picked, best
-            gain, price = gain + options[picked].gain, price + options[picked].price - paid
-        work.task[0].work += (box.options_end - work.boxes[depth - 1].options_end) // 4
-        bound = gain + rate * (room - price) if step else gain
-        if bound < deficit:
-            return bound
-        converged = bound <= (under_gain + rate * (room - under_price)) * 1.001 if step else price <= room
-        if converged or step == MULTIPLIER_STEPS - 1:
+def most_gain(work: Workspace, depth: int, weights: np.ndarray, room: float, deficit: float, turns: int) -> float:
+    """A bound on the gain within `room`. After `turns`, it is tightened only while it may fall short of `deficit`."""
+    live = work.live[work.boxes[depth - 1].tests_end : work.boxes[depth].tests_end]
+    for number in live[: len(live) if depth == 1 else 0]:  # a deeper box goes on from the chances of the last one
+        test = work.tests[number]
+        test.chance = EVEN_ODDS / (EVEN_ODDS + test.extra / room) if room < inf else 0.5
+    bound, before, given = rank_leaves(work, depth, weights), inf, 0.0
+    for turn in range(MOST_TURNS):
+        if turn >= turns and not 0 <= bound - deficit <= HOPE * (before - bound):
             break
-        # The bound is convex in the rate: try where the tangents on either side of its minimum meet.
-        if price > room:
-            over_gain, over_price = gain, price
-        else:
-            under_gain, under_price = gain, price
-        rate = max((over_gain - under_gain) / (over_price - under_price), 0.0)
-    for index in range(box.choices, box.choices_end):
-        choice = work.choices[index]
-        paid, least = options[choice.cheapest].price, choice.value - (bound - deficit)
-        for at in range(choice.options, choice.options_end):
-            options[at].dropped |= options[at].gain - rate * (options[at].price - paid) < least
+        share = 1 / (turn + 1)
+        for number in live:
+            work.tests[number].credit *= 1 - share
+            work.tests[number].weight *= 1 - share
+        given += share * (credit_tests(work, depth, share) - given)
+        credit_options(work, depth)
+        before, bound = bound, min(bound, given + knapsack(work, depth, room, deficit - given))
+        _follow_picks(work, depth)
     return bound
+
+
+@kernel
+def _follow_picks(work: Workspace, depth: int) -> None:
+    for index in range(work.boxes[depth].choices, work.boxes[depth].choices_end):
+        choice = work.choices[index]
+        for at in range(choice.tests, choice.tests_end):
+            test = work.tests[work.live[at]]
+            is_far = side_of(test, work.options[choice.picked].cell, work.members) != test.near
+            test.chance += PACE * (is_far - test.chance)

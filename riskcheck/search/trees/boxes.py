@@ -96,10 +96,8 @@ def price_tests(work: Workspace, depth: Any, room: float) -> None:
                         far = min(far, options[other].price)
                     other += 1
                 visits += 4 + other - start
-            gap_is_far = gap < inf and test.gap_side != near
-            test.extra = min(far, gap if gap_is_far else inf) - paid
-            test.ray = 2 * choice.feature + near if test.subset < 0 and own != GAP and not gap_is_far else -1
-            test.near, test.split, test.reach, test.seen = near, split, -test.cut if near else test.cut, 0
+            test.extra = min(far, gap if test.gap_side != near else inf) - paid
+            test.near, test.split, test.seen = near, split, 0
     work.task[0].work += visits // 4
 
 

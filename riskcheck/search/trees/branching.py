@@ -3,15 +3,14 @@
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import kernel
-from riskcheck.search.trees.bounds import credit_options, credit_tests, knapsack
+from riskcheck.search.compiled import dot, inlined, kernel
+from riskcheck.search.trees.bounds import most_gain
 from riskcheck.search.trees.boxes import narrow, price_tests, side_of
 from riskcheck.search.trees.flips import (
     SAME_PRICE,
     Found,
     Goal,
     curve,
-    dot,
     is_done,
     keep_doubt,
     keep_flip,
@@ -43,29 +42,25 @@ def exhaust(work: Workspace, goal: Goal, found: Found, limit: float, allowance: 
             box = work.boxes[depth + 1]
             room = limit - box.price if task.additive else inf
             price_tests(work, depth + 1, room)
-            routes = prune_trees(work, depth + 1, room)
+            prune_trees(work, depth + 1, room)
             if may_flip(goal, way, work.sums, work.scores):
                 if sure_lead(goal, way, work.sums, work.scores) > 0:
                     keep_flip(work, found, box.price)
                     continue
                 keep_doubt(work, found, box.price)
-            if routes and _stays_open(work, depth + 1, routes, goal, way, room):
+            if box.trees < box.trees_end and _stays_open(work, depth + 1, goal, way, room):
                 depth, box.untried = depth + 1, 2
     return True
 
 
-@kernel
-def _stays_open(work: Workspace, depth: int, routes: int, goal: Goal, number: int, room: float) -> bool:
+@inlined
+def _stays_open(work: Workspace, depth: int, goal: Goal, number: int, room: float) -> bool:
     """Whether the bounds leave the box open. If so, it is set to branch for the condition that it lacks most."""
     way, greatest = goal.ways[number], -inf
     for line in range(way.start, way.end):
         score = dot(goal.hopeful[line], work.sums)
         deficit = goal.lines[line].needed - score
-        gain = credit_tests(work, depth, routes, goal.hopeful[line])
-        if gain < deficit:
-            return False
-        credit_options(work, depth)
-        gain = min(gain, knapsack(work, depth, room, deficit))
+        gain = most_gain(work, depth, goal.hopeful[line], room, deficit, np.int64(0))
         if gain < deficit:
             return False
         work.scores[line - way.start] = score + gain
@@ -77,13 +72,14 @@ def _stays_open(work: Workspace, depth: int, routes: int, goal: Goal, number: in
 
 @kernel
 def _choose_branch(work: Workspace, depth: int) -> None:
-    """Splits the feature that the bound expects most from, where it expects most, and tries that side first."""
+    """Splits the feature that the bound expects most from, where it expects most, and tries the picked side first."""
     box, options, chosen, best = work.boxes[depth], work.options, 0, -inf
     for index in range(box.choices, box.choices_end):
-        choice = work.choices[index]
-        merit = options[choice.picked].gain
+        choice, merit = work.choices[index], 0.0
         for at in range(choice.tests, choice.tests_end):
-            merit += 1e-6 * work.tests[work.live[at]].weight
+            merit += work.tests[work.live[at]].chance * work.tests[work.live[at]].weight
+        if choice.flat and choice.options_end - choice.options > 2:  # its many tests cannot all be gained at once
+            merit = options[choice.picked].gain + 1e-6 * merit
         if merit > best and choice.tests < choice.tests_end:
             chosen, best = index, merit
     choice, best = work.choices[chosen], -inf
@@ -96,10 +92,9 @@ def _choose_branch(work: Workspace, depth: int) -> None:
     else:
         for at in range(choice.tests, choice.tests_end):
             test = work.tests[work.live[at]]
-            side = side_of(test, picked.cell, work.members)
-            merit = test.credit * (side != test.near) + 1e-6 * test.weight
-            if merit > best:
-                best, box.test, box.side = merit, work.live[at], 1 - side
+            if test.chance * test.weight > best:
+                best, box.test = test.chance * test.weight, work.live[at]
+                box.side = 1 - side_of(test, picked.cell, work.members)
 
 
 @kernel

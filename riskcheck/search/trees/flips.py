@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import kernel
+from riskcheck.search.compiled import dot, kernel
 from riskcheck.search.trees.layout import Workspace, record
 
 SAME_PRICE = 1 - 1e-12  # a flip must be cheaper than this share of the best to be worth finding
@@ -27,14 +27,6 @@ class Found(NamedTuple):
 
     points: np.ndarray  # (entries, features), in cells
     prices: np.ndarray  # inf where unused
-
-
-@kernel
-def dot(weights: np.ndarray, sums: np.ndarray) -> float:
-    total = 0.0
-    for column in range(len(weights)):
-        total += weights[column] * sums[column]
-    return total
 
 
 @kernel

@@ -1,37 +1,51 @@
 """A local search for a cheap flip, on the exact effect of moving each feature alone.
 
+Single moves miss what several gain only together, as they do in deep trees. The bound sees that, so later searches
+start from its picks.
+
 It walks the whole trees, with the options of box 1. There a test's `near` is the side that the point in hand takes.
 """
 
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import kernel
+from riskcheck.search.compiled import dot, inlined, kernel
+from riskcheck.search.trees.bounds import most_gain
 from riskcheck.search.trees.boxes import combined, narrow, price_tests, side_of
 from riskcheck.search.trees.flips import SAME_PRICE, Found, Goal, is_done, keep_flip
 from riskcheck.search.trees.layout import Workspace
+from riskcheck.search.trees.routes import prune_trees
 from riskcheck.search.trees.survey import survey
 
 MOST_STEPS = 64  # without any flip
 PATIENCE = 6  # steps without a better one
-BOLDNESS = 0.4  # the share of the deficit that one step aims to make up
+BOLDNESS = 0.8  # the share of the deficit that one step aims to make up
 SETBACKS = 2  # steps whose moves got in each other's way, after which they are made one at a time
 OVERTIME = 4  # times its allowance that the search may take while it has no flip
+AIM = 0.65  # the share of the best price that the bound's picks may spend
 
 
 @kernel
-def climb(work: Workspace, goal: Goal, found: Found, allowance: float, stop: np.ndarray) -> None:
-    """Moves toward a flip while there is none, and back toward the row while there is."""
+def climb(work: Workspace, goal: Goal, found: Found, turns: int, allowance: float, stop: np.ndarray) -> None:
+    """Moves toward a flip while there is none, and back toward the row while there is.
+
+    It starts from what the bound picks after `turns` turns, or with none from the cheapest point.
+    """
     task, box = work.task[0], work.boxes[1]
     for way in range(len(goal.ways)):
+        _pick_start(work, goal, way, turns)
         if not narrow(work, np.int64(1), task.best * SAME_PRICE) or box.choices == box.choices_end:
             return
         price_tests(work, np.int64(1), inf)
         stances = work.stances[: box.choices_end - box.choices]
         for index in range(len(stances)):
-            choice = work.choices[box.choices + index]
-            stances[index].at, stances[index].rests = choice.cheapest, 0
+            choice, stance = work.choices[box.choices + index], stances[index]
+            stance.at, stance.proposed, stance.rests = choice.cheapest, choice.cheapest, 0
+            for option in range(choice.options, choice.options_end):
+                if work.options[option].cell == stance.start:
+                    stance.proposed = option
             work.stances[choice.feature].choice = box.choices + index
+        _move(work, stances)
         step, last, start, setbacks, before = 0, MOST_STEPS, task.work, 0, -inf
         while step < last and not is_done(task) and not stop[0]:
             if (task.work - start) * len(goal.ways) > allowance * (1 if task.best < inf else OVERTIME):
@@ -49,6 +63,27 @@ def climb(work: Workspace, goal: Goal, found: Found, allowance: float, stop: np.
                 _advance(work, stances, -margin, setbacks >= SETBACKS, step)
             if not _move(work, stances):
                 break
+
+
+@inlined
+def _pick_start(work: Workspace, goal: Goal, number: int, turns: int) -> None:
+    """Sets each stance's `start` to the bound's pick for the condition that the cheapest point lacks most."""
+    task, box, way, depth = work.task[0], work.boxes[1], goal.ways[number], np.int64(1)
+    for stance in work.stances:
+        stance.start = -1
+    if not (turns and narrow(work, depth, task.best * AIM)):
+        return
+    room = task.best * AIM - box.price if task.additive else inf
+    price_tests(work, depth, room)
+    prune_trees(work, depth, room)
+    chosen, greatest = way.start, -inf
+    for line in range(way.start, way.end):
+        deficit = goal.lines[line].needed - dot(goal.hopeful[line], work.sums)
+        if deficit > greatest:
+            chosen, greatest = line, deficit
+    most_gain(work, depth, goal.hopeful[chosen], room, -inf, turns)
+    for index in range(box.choices, box.choices_end):
+        work.stances[index - box.choices].start = work.options[work.choices[index].picked].cell
 
 
 @kernel

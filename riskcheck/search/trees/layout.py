@@ -25,14 +25,13 @@ def record(**fields: str) -> np.dtype:
 TEST = record(
     extra="f8",  # what it costs to take the far side from the box's cheapest point; inf if nothing does
     credit="f8",  # what the bound allows for doing so
-    weight="f8",  # how much hangs on it
+    chance="f8",  # how often the bound has lately done so
+    weight="f8",  # how much the bound allows on its two sides together
     feature="i4",
     near="i4",  # the side that the cheapest point takes: 0 is left
     cut="i4",
     subset="i4",
     split="i4",  # the first option that is not below `cut`
-    ray="i4",  # tests on one ray have nested far sides; -1 if it is on none
-    reach="i4",  # how far along its ray it lies
     gap_side="i1",
     seen="i1",  # in the box's trees
 )
@@ -68,19 +67,29 @@ BOX = record(
 # A way through one tree: it leaves its parent at `test` and then follows the cheapest point down to `leaf`.
 ROUTE = record(
     price="f8",
-    cap="f8",  # the value that the credits along it add up to
     features="u8",  # a hashed set of those that it moves
     node="i4",
     slot="i4",  # where in `links` its pruned copy hangs
     parent="i4",
     test="i4",
-    dearest="i4",  # of the tests that it and its ancestors leave at
     leaf="i4",
-    outer="i4",
-    exact="?",  # a point takes it exactly when it is beyond `test` and not beyond `outer`
+    twig="i4",  # the branch that ends in that leaf
 )
+# One side of a split that is left in a box. Route n starts with branch 2n, and its parent goes on by branch 2n + 1.
+BRANCH = record(level="f8", spare="f8", above="i4")  # the flow that it can still take; the branch that leads to it
+LEAF = record(gain="f8", twig="i4")
 # Where the local search stands in one feature.
-STANCE = record(gain="f8", choice="i4", at="i4", proposed="i4", front="i4", front_end="i4", rests="i4", surveyed="i4")
+STANCE = record(
+    gain="f8",
+    start="i4",  # a cell; -1 for the cheapest
+    choice="i4",
+    at="i4",
+    proposed="i4",
+    front="i4",
+    front_end="i4",
+    rests="i4",
+    surveyed="i4",
+)
 # The search for one row, in prices.
 TASK = record(
     floor="f8",  # proved: no flip is cheaper
@@ -110,6 +119,9 @@ class Workspace(NamedTuple):
     choices: np.ndarray
     boxes: np.ndarray
     routes: np.ndarray
+    starts: np.ndarray  # each tree's first route
+    branches: np.ndarray
+    leaves: np.ndarray  # of each tree's routes, best first
     folded: np.ndarray  # (boxes, sums): the base and the trees that have one leaf left
     point: np.ndarray  # the cells of the point in hand
     sums: np.ndarray  # at that point
@@ -151,6 +163,9 @@ class Layout:
             choices=stack(features, CHOICE),
             boxes=np.zeros(MOST_DEPTH, BOX),
             routes=np.zeros(len(self.values) + 1, ROUTE),
+            starts=np.zeros(len(self.ensemble.roots) + 1, "i4"),
+            branches=np.zeros(2 * len(self.values), BRANCH),
+            leaves=np.zeros(len(self.values), LEAF),
             folded=np.zeros((MOST_DEPTH, sums)),
             point=np.zeros(features, "i4"),
             sums=np.zeros(sums),

@@ -7,13 +7,13 @@ from riskcheck.search.trees.layout import Workspace
 
 
 @kernel
-def prune_trees(work: Workspace, depth: int, room: float) -> int:
+def prune_trees(work: Workspace, depth: int, room: float) -> None:
     """Copies the parent's trees without the branches that cost `room` or more, and sums up the cheapest point.
 
-    Returns the number of routes. Those of a tree lie together, parents first; a tree with only one is folded away.
+    The routes of a tree lie together, parents first; a tree with only one is folded away.
     """
     parent, box = work.boxes[depth - 1], work.boxes[depth]
-    links, tests, routes, columns = work.links, work.tests, work.routes, len(work.sums)
+    links, tests, routes, branches, columns = work.links, work.tests, work.routes, work.branches, len(work.sums)
     for column in range(columns):
         work.folded[depth, column], work.sums[column] = work.folded[depth - 1, column], 0.0
     box.trees = trees_end = parent.links_end
@@ -23,11 +23,11 @@ def prune_trees(work: Workspace, depth: int, room: float) -> int:
         first = at = count
         root = routes[first]
         root.node, root.slot, root.parent, root.price, root.features = links[tree], trees_end, -1, 0.0, 0
-        root.exact, root.outer = True, -1
+        work.starts[trees_end - box.trees], branches[2 * first].above = first, -1
         count += 1
         while at < count:
-            route, eldest = routes[at], count
-            node, slot = route.node, route.slot
+            route = routes[at]
+            node, slot, twig = route.node, route.slot, 2 * at
             while node >= 0:
                 visits += 1
                 number = np.uint32(links[np.uint32(node)])
@@ -41,14 +41,12 @@ def prune_trees(work: Workspace, depth: int, room: float) -> int:
                         far = routes[count]
                         far.node, far.slot = links[np.uint32(node + 2 - test.near)], top + 2 - test.near
                         far.parent, far.test, far.price, far.features = at, number, price, route.features | bit
-                        far.dearest = number
-                        if at > first and tests[route.dearest].extra > test.extra:
-                            far.dearest = route.dearest
-                        far.exact = route.exact and _is_exact(routes, tests, eldest, count, room)
+                        branches[2 * count].above = branches[2 * count + 1].above = twig
+                        twig = 2 * count + 1
                         links[slot], links[top], test.seen = top, number, 1
                         slot, top, count = top + 1 + test.near, top + 3, count + 1
                 node = links[np.uint32(node + 1 + test.near)]
-            links[slot], route.leaf = node, ~node
+            links[slot], route.leaf, route.twig = node, ~node, twig
             at += 1
         if count == first + 1:
             count = first
@@ -60,10 +58,9 @@ def prune_trees(work: Workspace, depth: int, room: float) -> int:
                 work.sums[column] += work.values[root.leaf, column]
     for column in range(columns):
         work.sums[column] += work.folded[depth, column]
-    box.trees_end, box.links_end = trees_end, top
+    box.trees_end, box.links_end, work.starts[trees_end - box.trees] = trees_end, top, count
     work.task[0].work += visits + count
     _keep_seen_tests(work, depth)
-    return count
 
 
 @kernel
@@ -74,26 +71,6 @@ def _paid_for(feature: int, at: int, routes: np.ndarray, tests: np.ndarray) -> f
             paid = max(paid, tests[routes[at].test].extra)
         at = routes[at].parent
     return paid
-
-
-@kernel
-def _is_exact(routes: np.ndarray, tests: np.ndarray, eldest: int, at: int, room: float) -> bool:
-    """Whether an affordable point takes this route exactly when it is beyond its test and not beyond `outer`."""
-    route = routes[at]
-    test, parent = tests[route.test], routes[route.parent]
-    if parent.parent >= 0 and not (0 <= test.ray == tests[parent.test].ray and test.reach >= tests[parent.test].reach):
-        return False
-    route.outer = parent.outer
-    for sibling in range(eldest, at):  # the earlier ways out of the parent
-        other = tests[routes[sibling].test]
-        if other.feature != test.feature:
-            if routes[sibling].price + route.price - parent.price < room:
-                return False
-        elif min(test.ray, other.ray) < 0:
-            return False
-        elif other.ray == test.ray and (route.outer < 0 or other.reach < tests[route.outer].reach):
-            route.outer = routes[sibling].test
-    return route.outer < 0 or test.reach <= tests[route.outer].reach
 
 
 @kernel

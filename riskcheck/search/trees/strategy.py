@@ -2,6 +2,7 @@
 
 Each row climbs a ladder of price limits, and exhausting a limit raises its lower bound to it. The rows share one
 allowance, cheap rungs first, so what easy rows leave goes to hard ones; and first to those not yet decided.
+Rows that their first turn leaves undecided also share a reserve, which only deciding may spend.
 """
 
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import entry_point, kernel
+from riskcheck.search.compiled import entry_point, inlined, kernel
 from riskcheck.search.trees.branching import exhaust
 from riskcheck.search.trees.cells import Grid, list_options, value_in
 from riskcheck.search.trees.flips import Found, Goal, is_decided, is_done
@@ -20,7 +21,10 @@ FIRST_TURN = 1 / 8  # a row's turn ends at a rung that is foreseen to take more 
 LAPS = 8  # of all rows; each doubles that
 URGENCY = 4  # and it is this much more while a row is undecided
 PATIENCE = 6  # a rung is given up once it has taken this many turns
-CLIMB = 0.4  # the local search's work, in allowances
+RESERVE = 4  # allowances, for each row that its first turn leaves undecided
+RESTARTS = 3  # of the local search, one a lap, from the bound's picks
+TURNS_A_LAP = 4  # that the bound takes for them; more each time, so that they differ
+NEAR = 1.5  # in budgets: an undecided row with no flip as near as this needs a proof, not another restart
 SPARE_ROWS = 8  # allowances added to a call's, so that a few rows alone are not starved
 WIDEST_STRIDE, NARROWEST_STRIDE = np.log(1.6), np.log(1.03)  # between limits, in perceptibility
 GROWTH = 3.0  # the stride aims to multiply the work by this
@@ -38,23 +42,27 @@ def search_rows(
     stop: np.ndarray,
 ) -> None:
     """Works on each task, with `allowance` for each on average. `found` has an axis for them, and ends in values."""
-    task, pool = work.task[0], allowance * (len(tasks) + SPARE_ROWS)
+    task, pool, reserve = work.task[0], allowance * (len(tasks) + SPARE_ROWS), 0.0
     for lap in range(LAPS):
         for row in range(len(tasks)):
             work.task[0] = tasks[row]
-            turn = allowance * FIRST_TURN * 2**lap * (1 if lap == 0 or is_decided(task) else URGENCY)
-            turn = min(turn, pool / PATIENCE) if lap else turn
-            if is_done(task) or stop[0] or task.next_work > turn:
+            turn = allowance * FIRST_TURN * 2**lap
+            if lap:
+                urgency, left = (1, pool) if is_decided(task) else (URGENCY, pool + reserve)
+                turn = min(turn * urgency, left / PATIENCE)
+            climbs = not lap or (lap <= RESTARTS and turn >= allowance * FIRST_TURN and not _far_off(task, grid.power))
+            if is_done(task) or stop[0] or not (climbs or task.next_work <= turn):
                 continue
             mine = Found(found.points[row], found.prices[row])
             dearest = list_options(work, grid, reaches[row])
             _ascend(work, goal, mine, dearest, grid.power, turn, stop)
-            if not lap and not is_done(task):
-                climb(work, goal, mine, allowance * CLIMB, stop)
+            if climbs and not is_done(task):
+                climb(work, goal, mine, TURNS_A_LAP * lap, allowance, stop)
             # Where no single move helps, a dive with no limit still finds some flip, or proves that there is none.
             if task.best == inf and not is_done(task) and exhaust(work, goal, mine, inf, 2 * turn, stop):
                 task.floor = task.best
             pool -= task.work - tasks[row].work
+            reserve += 0 if lap or is_decided(task) else RESERVE * allowance
             tasks[row] = task
     for row in range(len(tasks)):
         for entry in range(found.prices.shape[1]):
@@ -64,6 +72,11 @@ def search_rows(
 
 
 @kernel
+def _far_off(task: Any, power: float) -> bool:
+    return not is_decided(task) and task.budget * NEAR**power < task.best < inf
+
+
+@inlined
 def _ascend(work: Workspace, goal: Goal, found: Found, dearest: float, power: float, turn: float, stop: Any) -> None:
     """Exhausts ever higher limits, while the next is foreseen to take no more than a `turn` of work."""
     task, retries = work.task[0], 2
