@@ -169,3 +169,13 @@ def test_a_search_cut_short_brackets_the_optimum(norm):
     assert np.isfinite(optimum).all()
     assert (proposal.lower_bounds <= optimum).all()
     assert (proposal.lower_bounds < found * 0.9999).any()
+
+
+@pytest.mark.parametrize("threshold", [None, {0: 0.5}])
+def test_a_lead_of_billions_over_one_rival_may_be_spent(threshold):
+    # As in a model fitted on unscaled amounts. Class 1 wins from 6 on, while its lead over class 2 falls.
+    table = pd.DataFrame({"a": [0, 3, 9]})
+    model = linear(table, [[0], [1e9], [2e9]], [0, -5.5e9, -14e9])
+    spec = {"threshold": threshold} if threshold else {}
+    problem = problem_for(model, table, spec=spec, features={"a": {"type": "integer", "scale": 1}})
+    assert_exact(problem, [6, 3, 1])

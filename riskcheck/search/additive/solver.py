@@ -18,7 +18,7 @@ from riskcheck.search.region import Answer, Region, Solver
 from riskcheck.space import TOLERANCE
 
 OPTIONS_A_ROW = 2_000_000  # visited, at effort 1
-DEEPEST_FALL = 1e6  # stands in for no limit on a curve's term, in log-odds
+DEEPEST_FALL = 1e3  # stands in for no limit on a condition, in multiples of the row's largest score
 
 
 @dataclass(frozen=True)
@@ -125,9 +125,8 @@ class _Search:
         doubtful = np.isfinite(hopeful.costs)
         if not (way.curve or self.terms.pieces.error.any()):
             with np.errstate(invalid="ignore"):
-                doubtful &= (hopeful.surplus[:, : len(way.needed)] <= way.enough - way.needed + 3 * SHORTFALL).any(
-                    axis=1
-                )
+                narrow = hopeful.surplus[:, : len(way.needed)] <= way.enough - way.needed + 3 * SHORTFALL
+            doubtful &= narrow.any(axis=1)
         sure = self._meet(way, which[doubtful], ceilings[doubtful], sure=True)
         hopeful.positions[doubtful], hopeful.costs[doubtful] = sure.positions, sure.costs
         hopeful.work_to_budget[doubtful] = sure.work_to_budget
@@ -136,14 +135,16 @@ class _Search:
     def _meet(self, way: Conditions, which: np.ndarray, ceilings: np.ndarray, *, sure: bool) -> Found:
         # Of a curve's lines only `needed` is stated, and a sure flip meets that as well.
         levels = np.maximum(way.enough, way.needed) + 3 * SHORTFALL if sure else way.needed
-        needs = np.clip(levels - self.sums[which] @ way.weights.T, -DEEPEST_FALL, FARTHEST**2)
+        own_scores = self.sums[which] @ way.weights.T
+        lowest = -DEEPEST_FALL * np.abs(own_scores).max(axis=1, keepdims=True, initial=1e3)
+        needs = np.clip(levels - own_scores, lowest, FARTHEST**2)
         run = partial(search_rows, self.terms, self.rows, benefit=-1.0 if sure else 1.0, limits=self.limits)
         if way.curve is None or not len(which):
             return run(which, way.weights, np.hstack([needs, self.least[which]]), ceilings=ceilings)
         curve, lines = way.curve, way.weights[: way.curve.terms]
 
         def solve(index: int, mix: np.ndarray, least: np.ndarray) -> tuple[Found, np.ndarray]:
-            own, one = lines @ self.sums[which[index]], slice(index, index + 1)
+            own, one = own_scores[index, : curve.terms], slice(index, index + 1)
             all_needs = np.concatenate([needs[index], least - mix @ own, self.least[which[index]]])
             found = run(which[one], np.vstack([way.weights, mix @ lines]), all_needs[None], ceilings=ceilings[one])
             scores = own + (found.surplus[0] + all_needs)[: len(own)]
