@@ -4,7 +4,7 @@
 
 SUITE is the ordinary audit; the default is 300 boosted trees of depth 6 on the credit table.
 FOLDER holds `default_credit_card.csv.gz` (Yeh and Lien, UCI) and `url_phishing.csv.gz` (Hannousse and Yahiouche);
-without it, tables of the same shape are made up. Each budget is set so that about a third of the rows flip.
+without it, tables with as many columns are made up. Each budget is set so that about a third of the rows flip.
 Peak memory is that of the whole process so far, training included.
 """
 
@@ -29,7 +29,7 @@ from riskcheck.preparation import prepare
 
 
 def table(folder: Path | None, name: str, rows: int, features: int) -> pd.DataFrame:
-    """A public table, with its last column as a `label` of 0 and 1."""
+    """A public table, with its last column as a `label` of 0 and 1; or else a made-up one of this size."""
     if folder is None:
         values, labels = make_classification(rows, features, n_informative=features // 2, flip_y=0.1, random_state=0)
         return pd.DataFrame(values.round(2)).add_prefix("x").assign(label=labels)
@@ -65,7 +65,7 @@ def boosted(trees: int, depth: int) -> XGBClassifier:
 
 
 def inputs(folder: Path | None, rows: int) -> Iterator[tuple[str, Problem]]:
-    credit, urls = table(folder, "default_credit_card", 30_000, 23), table(folder, "url_phishing", 11_430, 87)
+    credit, urls = table(folder, "default_credit_card", 30_000, 23), table(folder, "url_phishing", 6_000, 87)
     yield "1,000 trees of depth 8, credit", pose(boosted(1000, 8), credit, rows)
     yield "1,000 trees of depth 8, URLs", pose(boosted(1000, 8), urls, rows)
     yield "far rows, 20 free categories", pose(boosted(300, 6), categories(), rows, far=True)
