@@ -122,7 +122,7 @@ class Limit:
         if measure.feared is not None and not self._survives(replace(measure, values=measure.feared), late):
             return (
                 "slightly smaller edits, which this search often misses, would break it. "
-                "A model whose structure can be read, or scores in place of labels, would settle it"
+                "A proof would settle it: raise `threat.effort` or, for a black box, audit the model itself"
             )
         return None
 

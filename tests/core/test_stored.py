@@ -1,4 +1,4 @@
-"""What users stored must open, whole, in every release. `stored/` has a result of each format: never edit one."""
+"""What users stored must open, whole, in every release. `stored/` has an example of each format: never edit one."""
 
 import json
 import shutil
@@ -45,3 +45,11 @@ def test_a_stored_detector_still_scores(folder):
     answers = detector.predict(rows)
     assert answers["score"].tolist() == pytest.approx([1, -1], abs=1e-3)  # the edits' rules fire only at 50
     assert answers["threshold"].iloc[0] == riskcheck.load_result(folder).detectors[0]["thresholds"]["approved"]
+
+
+def test_a_stored_detector_of_format_2_tells_a_gap_from_any_number():
+    detector = mlflow.pyfunc.load_model(shutil.copytree(STORED / "detector-format-2", "detector"))
+    rows = loans.table(100)[loans.INPUTS].iloc[[50, 90, 90]].assign(_predicted="approved", debt=[10, float("nan"), -2])
+    answers = detector.predict(rows)
+    assert answers["score"].tolist() == pytest.approx([-0.191595, -11.177204, -9.748224])
+    assert answers["flagged"].tolist() == [True, False, False]
