@@ -26,7 +26,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: audit
-              image: registry.example.com/riskcheck:0.1.0
+              image: registry.example.com/riskcheck:0.2.0
               args: [run, /audit/suite.yaml, --model, "models:/loans@champion", --tag-version, --workers, "2"]
               env:
                 - {name: MLFLOW_TRACKING_URI, value: "http://mlflow:5000"}

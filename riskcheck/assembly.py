@@ -154,7 +154,7 @@ def _samples(setup: Setup, findings: Findings) -> pd.DataFrame:
     # A field that only a rule reads is part of the evidence if an edit can change it.
     inputs = findings.problem.victim.model.inputs
     space = findings.problem.space
-    movable = space.sources @ np.array([feature.changeable for feature in space.features])
+    movable = space.sources @ space.changeable
     edited = [
         c for f, moves in zip(space.features, movable, strict=True) if moves for c in f.columns if c not in inputs
     ]

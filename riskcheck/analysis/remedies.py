@@ -23,7 +23,7 @@ def find_remedies(findings: Findings) -> list[Remedy]:
     problem = replace(findings.problem[chosen], budget_only=True, proofs=False)
     edits, remedies = findings.best.rows[chosen], list[Remedy]()
     while len(problem) and len(remedies) < MOST_FIELDS:
-        uses = (changed(problem.rows, edits) & [feature.changeable for feature in problem.space.features]).sum(axis=0)
+        uses = (changed(problem.rows, edits) & problem.space.changeable).sum(axis=0)
         candidates = [index for index in np.argsort(-uses, kind="stable")[:CANDIDATES] if uses[index]]
         outcomes = {index: _without(problem, edits, index) for index in candidates}
         best = min(outcomes, key=lambda index: len(outcomes[index][0]))
@@ -39,7 +39,7 @@ def _without(problem: Problem, edits: np.ndarray, index: int) -> tuple[Problem, 
     locked = replace(problem, space=problem.space.locking([problem.space.names[index]]))
     affected = changed(problem.rows[:, index], edits[:, index])
     edits, flips = edits.copy(), ~affected
-    if any(feature.changeable for feature in locked.space.features):
+    if locked.space.changeable.any():
         again = judge(locked[affected], minimal(locked[affected]).rows)
         edits[affected], flips[affected] = again.rows, again.within(problem.budget)
     return locked[flips], edits[flips]

@@ -19,7 +19,7 @@ def jsma(
     steps: Annotated[int, Field(ge=1, le=1_000_000)] = 200,
 ) -> Proposal:
     """Each nudge is `step` times the feature's scale, up or down. At most `share` of the features change."""
-    most = max(int(share * sum(feature.changeable for feature in problem.space.features) + 1e-9), 1)
+    most = max(int(share * problem.space.changeable.sum() + 1e-9), 1)
 
     def walk(terrain: Terrain) -> np.ndarray:
         ticks = terrain.ticks

@@ -98,6 +98,6 @@ def _examples(victim: Victim, random: np.random.Generator) -> np.ndarray:
     real = reference[random.permutation(len(reference))[: EXAMPLES // 2]]
     old, other = reference[random.integers(len(reference), size=(2, EXAMPLES - len(real)))]
     between = old + random.uniform(-0.3, 1, old.shape) * (other - old)
-    whole = np.isnan(between) | [feature.kind == "category" for feature in space.features]
+    whole = np.isnan(between) | space.is_category
     chosen = random.random(old.shape) < random.random((len(old), 1))
     return np.concatenate([real, space.project(old, np.where(chosen, np.where(whole, other, between), old))])

@@ -31,10 +31,10 @@ class Boxes:
 
     @staticmethod
     def whole(space: Space, old: np.ndarray) -> Boxes:
-        derived = np.isin(np.arange(old.shape[1]), list(space.formulas))
+        derived = space.is_derived
         least, most = space.limits(old)
         least, most = np.where(derived, -HUGE, least), np.where(derived, HUGE, most)
-        blank = np.isnan(old) | derived | [feature.optional and feature.changeable for feature in space.features]
+        blank = np.isnan(old) | derived | space.may_blank
         binds = (
             np.array([rule.binds(old) for rule in space.constraints], bool).reshape(len(space.constraints), len(old)).T
         )
@@ -106,7 +106,7 @@ class Boxes:
         return space.derive(self.old, np.where(boxes.empty[:, None], self.old, boxes.nearest(self.old)))
 
     def _fixed_in_turn(self, space: Space, wanted: np.ndarray, priority: np.ndarray) -> Boxes:
-        boxes, plain = self.contracted(space), np.array([feature.changeable for feature in space.features])
+        boxes, plain = self.contracted(space), space.changeable
         inset = np.array([feature.continuous for feature in space.features]) * 10 * TOLERANCE * (1 + space.scales)
         while (unfinished := (free := plain & ~boxes.fixed).any(axis=1) & ~boxes.empty).any():
             part = boxes[unfinished]
@@ -156,7 +156,7 @@ class Boxes:
             reach = np.maximum(reach**space.norm - (spent.sum(axis=1, keepdims=True) - spent), 0) ** (1 / space.norm)
         reach = np.where(space.importances > 0, reach / space.importances, np.inf)
         jumps, was_blank = reach >= 1, np.isnan(self.old)
-        distance = np.where([f.kind == "category" for f in space.features], np.where(jumps, np.inf, 0), reach)
+        distance = np.where(space.is_category, np.where(jumps, np.inf, 0), reach)
         around = padded(Interval(self.old - distance * space.scales, self.old + distance * space.scales))
         np.fmax(self.low, np.where(was_blank & ~jumps, HUGE, around.low), out=self.low)
         np.fmin(self.high, np.where(was_blank & ~jumps, -HUGE, around.high), out=self.high)

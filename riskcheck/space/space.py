@@ -59,12 +59,33 @@ class Space:
         return self.importances / self.scales
 
     @cached_property
+    def move_weights(self) -> np.ndarray:
+        """`weights`, where a derived feature, which has none, keeps its units."""
+        return np.where(self.weights > 0, self.weights, 1)
+
+    @cached_property
     def spacings(self) -> np.ndarray:
         return np.array([feature.spacing for feature in self.features])
 
     @cached_property
+    def changeable(self) -> np.ndarray:
+        return np.array([feature.changeable for feature in self.features], bool)
+
+    @cached_property
+    def is_category(self) -> np.ndarray:
+        return np.array([feature.kind == "category" for feature in self.features], bool)
+
+    @cached_property
+    def is_derived(self) -> np.ndarray:
+        return np.array([bool(feature.formula) for feature in self.features], bool)
+
+    @cached_property
+    def may_blank(self) -> np.ndarray:
+        return self.changeable & np.array([feature.optional for feature in self.features], bool)
+
+    @cached_property
     def free_categories(self) -> list[int]:
-        return [index for index, f in enumerate(self.features) if f.kind == "category" and f.changeable]
+        return np.flatnonzero(self.is_category & self.changeable).tolist()
 
     @cached_property
     def formulas(self) -> dict[int, Expression]:
@@ -175,17 +196,13 @@ class Space:
             start, end = old[wrong], new[wrong]
             blamed = self.blamed(start, end)
             between = start + kept * (end - start)
-            back = np.where(np.isnan(between) | self._is_category, end if kept else start, between)
+            back = np.where(np.isnan(between) | self.is_category, end if kept else start, between)
             new[wrong] = self.snap(start, np.where(blamed, back, end))
         return np.where(self.obeys(old, new)[..., None], new, old)
 
     @cached_property
     def _blocks(self) -> Blocks:
         return Blocks(self.features)
-
-    @cached_property
-    def _is_category(self) -> np.ndarray:
-        return np.array([feature.kind == "category" for feature in self.features])
 
     @cached_property
     def sources(self) -> np.ndarray:

@@ -41,7 +41,7 @@ def additive_solver(structure: Additive, victim: Victim) -> Solver:
         straighten(structure, space, np.concatenate([victim.reference, victim.audit])),
         np.array(gap_gains, float),
         units > 0,
-        np.array([feature.kind == "category" for feature in features]),
+        space.is_category,
         space.weights * np.where(units > 0, units, 1),
         space.importances.astype(float),
     )
@@ -76,8 +76,7 @@ def _solve(
 
 
 def _in_positions(structure: Additive, terms: Terms, problem: Problem, region: Region) -> Rows:
-    old, features = problem.rows, problem.space.features
-    derived = np.array([bool(feature.formula) for feature in features])
+    old, features, derived = problem.rows, problem.space.features, problem.space.is_derived
     least, most = problem.space.limits(old)
     low = np.maximum(np.where(derived, -np.inf, least), region.low)
     high = np.minimum(np.where(derived, np.inf, most), region.high)
@@ -95,8 +94,7 @@ def _in_positions(structure: Additive, terms: Terms, problem: Problem, region: R
             own[:, index] = np.where(on_grid, np.rint(old[:, index] / step), old[:, index] / step)
     gap = np.isnan(old)
     may_stay = np.where(gap, region.blank, (region.low <= old) & (old <= region.high))
-    blankable = np.array([(f.optional and f.changeable) for f in features]) | derived
-    may_blank = region.blank & ~gap & blankable & np.isfinite(terms.gap_gain).all(axis=1)
+    may_blank = region.blank & ~gap & (problem.space.may_blank | derived) & np.isfinite(terms.gap_gain).all(axis=1)
     slopes = region.slopes if isinstance(region, CutRegion) else np.empty((len(old), 0, len(features)))
     tilts = slopes * [unit(feature) or 1 for feature in features]
     arrays = np.where(gap, GAP, own), low, high, may_stay, may_blank, np.stack(own_gains, axis=1), tilts

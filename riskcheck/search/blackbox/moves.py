@@ -13,7 +13,7 @@ FEW_FEATURES = 50
 
 def breadth(space: Space) -> float:
     """How many times more changeable features there are than the search's limits were set for; at least 1."""
-    return max(sum(feature.changeable for feature in space.features) / FEW_FEATURES, 1)
+    return max(int(space.changeable.sum()) / FEW_FEATURES, 1)
 
 
 class Moves:
@@ -21,9 +21,7 @@ class Moves:
         self.space, self.random = space, random
         self.old = old = rows[:, None]
         self.low, self.high = space.limits(old)
-        self.is_category = np.array([feature.kind == "category" for feature in space.features])
-        self.may_blank = np.array([feature.optional and feature.changeable for feature in space.features])
-        self.weights = np.where(space.weights > 0, space.weights, 1.0)
+        self.is_category, self.may_blank, self.weights = space.is_category, space.may_blank, space.move_weights
         self.has_room = self.low <= self.high
         self.gaps = np.array([max(np.diff(feature.values), default=feature.step) for feature in space.features])
 

@@ -70,6 +70,6 @@ def _widest(problem: Problem) -> np.ndarray:
     space, rows = problem.space, problem.rows
     low, high = space.limits(rows)
     moves = [space.moves(rows, np.where(low <= high, end, rows)) for end in (low, high)]
-    jumps = [f.changeable and (f.optional or f.kind == "category") for f in space.features]
+    jumps = space.may_blank | space.changeable & space.is_category
     largest = np.maximum(np.maximum(*moves), jumps) * space.importances
     return np.linalg.norm(largest, space.norm, axis=1) * (1 + 1e-6) + TOLERANCE

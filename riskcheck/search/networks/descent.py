@@ -9,7 +9,7 @@ import torch
 from riskcheck.attacks import Problem
 from riskcheck.search.networks.gradients import Gradients
 from riskcheck.search.networks.kernels.step import proximal_steps
-from riskcheck.search.networks.planes import move_weights, rule_planes
+from riskcheck.search.networks.planes import rule_planes
 from riskcheck.space import TOLERANCE, Feature
 from riskcheck.space.blocks import Blocks
 from riskcheck.space.space import length
@@ -52,8 +52,8 @@ class Landscape:
 
     def __init__(self, problem: Problem, network: torch.nn.Module) -> None:
         self.problem, self.space, self.gradients = problem, problem.space, Gradients(problem, network)
-        self.ordered = np.array([f.changeable and f.kind != "category" for f in self.space.features])
-        self.weights, self.blocks = move_weights(self.space), Blocks(self.space.features)
+        self.ordered = self.space.changeable & ~self.space.is_category
+        self.weights, self.blocks = self.space.move_weights, Blocks(self.space.features)
         self.grain = np.array([least_step(feature) for feature in self.space.features]) * self.weights
         self.least, self.most = self.space.limits(problem.rows)
         self.confine(np.full(len(problem), np.inf))

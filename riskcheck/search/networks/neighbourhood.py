@@ -9,7 +9,6 @@ import torch
 from riskcheck.models.networks.columns import Columns, Curve
 from riskcheck.search.networks.descent import least_step
 from riskcheck.search.networks.kernels.dual import COSTLY, GRAIN
-from riskcheck.search.networks.planes import move_weights
 from riskcheck.space import TOLERANCE, Feature, Space
 from riskcheck.space.boxes import Boxes
 
@@ -38,7 +37,7 @@ class Neighbourhood:
         """The legal edit of `row` that these moves most nearly stand for."""
         features, jumps, wanted = self.moves[:, FEATURE].astype(int), ~np.isinf(self.moves[:, VALUE]), row.copy()
         slides, taken = ~jumps & (features >= 0), jumps & (z > self.moves[:, GRAIN] / 2)
-        wanted[features[slides]] += z[slides] / move_weights(space)[features[slides]]
+        wanted[features[slides]] += z[slides] / space.move_weights[features[slides]]
         wanted[features[taken]] = self.moves[taken, VALUE]
         return space.project(row, wanted)
 
@@ -53,8 +52,7 @@ def neighbourhoods(
     for curve in columns.curves:
         slopes[curve.columns, curve.feature] = curve.slopes[0]
         straight[curve.feature] = curve.straight and space.features[curve.feature].kind != "category"
-    costly = np.array([not feature.formula for feature in space.features])
-    weights = move_weights(space)
+    costly, weights = ~space.is_derived, space.move_weights
     grains = np.column_stack([_grain(feature, rows[:, j]) for j, feature in enumerate(space.features)]) * weights
     with np.errstate(all="ignore"):
         lows, highs = (boxes.low - rows - TOLERANCE) * weights, (boxes.high - rows + TOLERANCE) * weights

@@ -10,11 +10,6 @@ FAR = 1e6  # the slack of a half-space that plays no part
 Planes = tuple[np.ndarray, np.ndarray]  # unit normals (points, planes, features) and distances (points, planes)
 
 
-def move_weights(space: Space) -> np.ndarray:
-    """From encoded units to weighted coordinates. A derived feature, which has no weight, keeps its units."""
-    return np.where(space.weights > 0, space.weights, 1)
-
-
 def pull_back(space: Space, points: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """`slopes`, with what each derived feature contributes passed on to its inputs."""
     for index, formula in reversed(space.formulas.items()):
@@ -31,7 +26,7 @@ def rule_planes(space: Space, old: np.ndarray, points: np.ndarray, free: np.ndar
 
     def comparison(smaller: Node, larger: Node, cushion: np.ndarray | float) -> Planes:
         difference = Operation("-", (larger, smaller))
-        normal = pull_back(space, points, _slopes(space, difference, points)) / move_weights(space) * free
+        normal = pull_back(space, points, _slopes(space, difference, points)) / space.move_weights * free
         length = np.linalg.norm(normal, axis=1)
         with np.errstate(all="ignore"):
             distance = np.nan_to_num(difference.evaluate(points) / length - cushion, nan=FAR)

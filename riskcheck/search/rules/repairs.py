@@ -26,7 +26,7 @@ def overshoot(ledger: Ledger, nodes: Nodes, answers: np.ndarray) -> None:
     with np.errstate(divide="ignore", invalid="ignore"):
         gap = ledger.costs[nodes.owners] / nodes.bounds - 1
     extra = np.fmin(gap * np.where(nodes.ranks(), 0.03, 0.3), MOST_OVERSHOOT)
-    moves = np.where([feature.kind == "category" for feature in space.features], 0, np.nan_to_num(answers - old))
+    moves = np.where(space.is_category, 0, np.nan_to_num(answers - old))
     edits = space.snap(old, answers + extra[:, None] * moves)
     if (wrong := ~space.obeys(old, edits)).any():
         at = np.ix_(wrong, np.array(tied))

@@ -83,11 +83,11 @@ def split(space: Space, boxes: Boxes, answers: np.ndarray, blamed: np.ndarray, c
     First a gap is parted from values. Next comes an edge of the model's that the answer has crossed, which settles
     at once what halving would only approach. Failing both, the widest feature is halved.
     """
-    low, high, derived = boxes.low, boxes.high, np.array([bool(feature.formula) for feature in space.features])
+    low, high, derived = boxes.low, boxes.high, space.is_derived
     start = boxes.nearest(np.where(derived, space.derive(boxes.old, answers), boxes.old))
     crossed = np.column_stack([_crossed(c.edges, start[:, j], answers[:, j], derived[j]) for j, c in enumerate(cells)])
     with np.errstate(all="ignore"):
-        widths = np.where([f.kind == "category" for f in space.features], low < high, (high - low) / space.scales)
+        widths = np.where(space.is_category, low < high, (high - low) / space.scales)
         widths = np.where(derived, 0, widths * space.importances)
         cuts = np.where(np.isnan(crossed), np.maximum(low / 2 + high / 2, np.nextafter(low, np.inf)), crossed)
     maybe_gap = boxes.blank & boxes.valued
