@@ -179,3 +179,9 @@ def test_a_lead_of_billions_over_one_rival_may_be_spent(threshold):
     spec = {"threshold": threshold} if threshold else {}
     problem = problem_for(model, table, spec=spec, features={"a": {"type": "integer", "scale": 1}})
     assert_exact(problem, [6, 3, 1])
+
+
+def test_a_rival_far_behind_may_fall_further():
+    table = pd.DataFrame({"a": [0, 9]})
+    model, features = linear(table, [[0], [1], [-1e6]], [0, -5.5, -3]), {"a": {"type": "integer", "scale": 1}}
+    assert_exact(problem_for(model, table, spec={"threshold": {0: 0.5}}, budget=7, features=features), [6])

@@ -18,7 +18,6 @@ from riskcheck.search.region import Answer, Region, Solver
 from riskcheck.space import TOLERANCE
 
 OPTIONS_A_ROW = 2_000_000  # visited, at effort 1
-DEEPEST_FALL = 1e3  # stands in for no limit on a condition, in multiples of the row's largest score
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,11 @@ def _solve(
     allowance = OPTIONS_A_ROW * float(problem.effort)
     limits = Limits(float(problem.space.norm), problem.budget + TOLERANCE, allowance, problem.stop)
     least = region.least if isinstance(region, CutRegion) else np.empty((len(problem), 0))
-    search = _Search(terms, rows, least, structure.base + rows.own_gain.sum(axis=1), limits)
+
+    def sums_at(which: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        return structure.sums(_in_values(problem[which], rows.own[which], positions))
+
+    search = _Search(terms, rows, least, structure.base + rows.own_gain.sum(axis=1), sums_at, limits)
     ceilings = np.minimum(region.ceiling, limits.budget + TOLERANCE if problem.budget_only else np.inf)
     positions = rows.own.copy()
     costs, bounds, work, to_budget = (np.full(len(problem), start) for start in (np.inf, np.inf, 0.0, np.nan))
@@ -69,7 +72,7 @@ def _solve(
             bounds[which] = np.minimum(bounds[which], found.bounds)
             work[which] = np.maximum(work[which], found.work / allowance)
             to_budget[which] = np.fmin(to_budget[which], found.work_to_budget / allowance)
-    edits = _in_values(problem, rows, positions)
+    edits = _in_values(problem, rows.own, positions)
     # Costs were counted in positions, which rounds differently. Nothing is known of edits above the ceiling.
     bounds = np.where(bounds < ceilings, bounds * (1 - 1e-12), ceilings)
     return Answer(edits, costs, np.maximum(bounds, region.floor), work, to_budget)
@@ -101,12 +104,12 @@ def _in_positions(structure: Additive, terms: Terms, problem: Problem, region: R
     return Rows(*map(np.ascontiguousarray, arrays))  # numba compiles afresh for any other layout
 
 
-def _in_values(problem: Problem, rows: Rows, positions: np.ndarray) -> np.ndarray:
+def _in_values(problem: Problem, own: np.ndarray, positions: np.ndarray) -> np.ndarray:
     values = np.where(positions == GAP, np.nan, positions)
     for index, feature in enumerate(problem.space.features):
         if step := unit(feature):
             values[:, index] = feature.nearest(values[:, index] * step)
-    return np.where(positions == rows.own, problem.rows, values)
+    return np.where(positions == own, problem.rows, values)
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,7 @@ class _Search:
     rows: Rows
     least: np.ndarray  # what the rows' further conditions need
     sums: np.ndarray  # of the unedited rows
+    sums_at: Callable[[np.ndarray, np.ndarray], np.ndarray]  # of some rows, at these positions
     limits: Limits
 
     def flip(self, way: Conditions, which: np.ndarray, ceilings: np.ndarray) -> Found:
@@ -134,18 +138,19 @@ class _Search:
         # Of a curve's lines only `needed` is stated, and a sure flip meets that as well.
         levels = np.maximum(way.enough, way.needed) + 3 * SHORTFALL if sure else way.needed
         own_scores = self.sums[which] @ way.weights.T
-        lowest = -DEEPEST_FALL * np.abs(own_scores).max(axis=1, keepdims=True, initial=1e3)
-        needs = np.clip(levels - own_scores, lowest, FARTHEST**2)
+        unlimited = np.isneginf(levels)  # such a line becomes 0 >= -1, since no finite limit could stand in
+        weights = np.where(unlimited[:, None], 0.0, way.weights)
+        needs = np.where(unlimited, -1.0, np.minimum(levels - own_scores, FARTHEST**2))
         run = partial(search_rows, self.terms, self.rows, benefit=-1.0 if sure else 1.0, limits=self.limits)
         if way.curve is None or not len(which):
-            return run(which, way.weights, np.hstack([needs, self.least[which]]), ceilings=ceilings)
+            return run(which, weights, np.hstack([needs, self.least[which]]), ceilings=ceilings)
         curve, lines = way.curve, way.weights[: way.curve.terms]
 
         def solve(index: int, mix: np.ndarray, least: np.ndarray) -> tuple[Found, np.ndarray]:
             own, one = own_scores[index, : curve.terms], slice(index, index + 1)
             all_needs = np.concatenate([needs[index], least - mix @ own, self.least[which[index]]])
-            found = run(which[one], np.vstack([way.weights, mix @ lines]), all_needs[None], ceilings=ceilings[one])
-            scores = own + (found.surplus[0] + all_needs)[: len(own)]
+            found = run(which[one], np.vstack([weights, mix @ lines]), all_needs[None], ceilings=ceilings[one])
+            scores = lines @ self.sums_at(which[one], found.positions)[0]
             return found._replace(surplus=found.surplus[:, : len(way.weights)]), scores
 
         level = curve.enough + CLOSE if sure else curve.needed
