@@ -222,3 +222,12 @@ def test_reduced_precision_bars_a_proof():
     finally:
         torch.set_float32_matmul_precision("highest")
     assert proposal.lower_bounds is None and "reduced precision" in proposal.method
+
+
+def test_a_float64_network_may_read_the_difference_of_two_large_values():
+    opened = 1.7e12 + np.random.default_rng(0).uniform(0, 1e10, 20).round()
+    table = pd.DataFrame({"opened": opened, "sent": opened + np.arange(20), "amount": 0.0})
+    locked = {"change": "never"}
+    features = {"opened": locked, "sent": locked, "amount": {"step": 0, "min": -99, "max": 99, "scale": 1}}
+    _, found = attack(problem_for(linear([[-1, 1, 1]], [-30]).double(), table, features=features))
+    assert found == pytest.approx(30 - np.arange(20), abs=0.01)

@@ -12,9 +12,9 @@ Backward = Callable[[np.ndarray], np.ndarray]  # from a weight for each logit to
 
 
 class Chain:
-    """It takes encoded rows without gaps, and works in float32."""
+    """It takes encoded rows without gaps."""
 
-    def __init__(self, columns: Columns, layers: Sequence[Layer], centre: np.ndarray) -> None:
+    def __init__(self, columns: Columns, layers: Sequence[Layer], centre: np.ndarray, dtype: np.dtype) -> None:
         """Rows are measured from `centre`, or float32 would lose the changes to a large value."""
         if not all(curve.straight for curve in columns.curves):
             raise Opaque("its preprocessing is not linear")
@@ -25,12 +25,12 @@ class Chain:
         slopes = columns.slopes.numpy() * (columns.sources.numpy() == np.arange(len(centre))[:, None])
         biases[0] = biases[0] + (columns.offsets.numpy() + centre @ slopes) @ matrices[0]
         matrices[0] = slopes @ matrices[0]
-        self.centre, self.biases = centre, [bias.astype(np.float32) for bias in biases]
-        self.matrices = [matrix.astype(np.float32, order="C") for matrix in matrices]
+        self.centre, self.dtype, self.biases = centre, dtype, [bias.astype(dtype) for bias in biases]
+        self.matrices = [matrix.astype(dtype, order="C") for matrix in matrices]
 
     def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, Backward]:
         """The logits, and the way back from them."""
-        values, active = (rows - self.centre).astype(np.float32), []
+        values, active = (rows - self.centre).astype(self.dtype), []
         for matrix, bias in zip(self.matrices[:-1], self.biases, strict=False):
             values = values @ matrix
             values += bias
@@ -38,7 +38,7 @@ class Chain:
             values *= active[-1]
 
         def backward(weights: np.ndarray) -> np.ndarray:
-            gradient = weights.astype(np.float32) @ self.matrices[-1].T
+            gradient = weights.astype(self.dtype) @ self.matrices[-1].T
             for matrix, units in zip(self.matrices[-2::-1], reversed(active), strict=True):
                 gradient *= units
                 gradient = gradient @ matrix.T

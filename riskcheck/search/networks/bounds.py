@@ -14,6 +14,7 @@ from riskcheck.search.networks.branching import suspect
 from riskcheck.search.networks.neighbourhood import neighbourhoods
 from riskcheck.search.networks.relaxation import Meter
 from riskcheck.space import TOLERANCE
+from riskcheck.space.space import length
 
 DECIDING = 2.5e9  # the work allowed for a row at the budget
 NARROWING = 1e9  # and for all its other radii together
@@ -72,4 +73,4 @@ def _widest(problem: Problem) -> np.ndarray:
     moves = [space.moves(rows, np.where(low <= high, end, rows)) for end in (low, high)]
     jumps = space.may_blank | space.changeable & space.is_category
     largest = np.maximum(np.maximum(*moves), jumps) * space.importances
-    return np.linalg.norm(largest, space.norm, axis=1) * (1 + 1e-6) + TOLERANCE
+    return length(largest, space.norm) * (1 + 1e-6) + TOLERANCE

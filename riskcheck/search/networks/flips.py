@@ -9,6 +9,7 @@ from riskcheck.attacks import Problem, Proposal
 from riskcheck.search.networks.descent import HOPELESS, Landscape, Pool
 from riskcheck.search.networks.discrete import branches, neighbours
 from riskcheck.space import TOLERANCE
+from riskcheck.space.space import length
 
 CELLS_A_PART = 50_000  # rows × features searched together
 
@@ -106,8 +107,8 @@ class _Search:
         if problem.space.norm == 1:  # its ball reaches furthest along the axes
             directions **= self.random.choice([1, 3, 15], (len(owners), 1))
         directions = np.where(low == 0, np.abs(directions), np.where(high == 0, -np.abs(directions), directions))
-        directions /= np.maximum(np.linalg.norm(directions, problem.space.norm, axis=1, keepdims=True), 1e-300)
-        widest = np.linalg.norm(np.minimum(high - low, problem.space.importances), problem.space.norm, axis=1)
+        directions /= np.maximum(length(directions, problem.space.norm)[:, None], 1e-300)
+        widest = length(np.minimum(high - low, problem.space.importances), problem.space.norm)
         radii = np.where(np.isinf(self.costs[owners]), widest, self.costs[owners])
         best = np.nan_to_num(pool.points - problem.rows[owners]) * problem.space.weights
         share = self.random.random((len(owners), 1))

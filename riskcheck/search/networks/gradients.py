@@ -15,6 +15,7 @@ from riskcheck.models.surrogate import Surrogate
 from riskcheck.search.networks.planes import pull_back
 from riskcheck.search.networks.reading import read_layers
 
+BLUR = 1e-4  # in log-odds
 FAR = 1e6  # a lead that stands for any larger one
 
 
@@ -62,8 +63,15 @@ class Gradients:
 
 
 def _chain(victim: Victim, network: Network) -> Chain:
+    """In float32, unless that blurs the logits of the table's first rows or its most extreme ones."""
     centre = np.ma.median(np.ma.masked_invalid(victim.audit[:256]), axis=0).filled(0)
-    return Chain(*read_layers(victim, network), centre)
+    quick, exact = (
+        Chain(*read_layers(victim, network), centre, dtype) for dtype in map(np.dtype, ("float32", "float64"))
+    )
+    offsets = np.nan_to_num(victim.audit - centre, copy=False)
+    rows = centre + np.concatenate([offsets[:256], offsets[offsets.argmin(axis=0)], offsets[offsets.argmax(axis=0)]])
+    with np.errstate(all="ignore"):
+        return quick if np.abs(quick(rows)[0] - exact(rows)[0]).max() < BLUR else exact
 
 
 @torch.enable_grad()
