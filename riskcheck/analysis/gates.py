@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riskcheck.analysis.limits import Limit
-from riskcheck.analysis.metrics import TABLE_METRICS
+from riskcheck.analysis.metrics import SEARCH_METRICS, TABLE_METRICS
 from riskcheck.errors import listed
 from riskcheck.measures import Measure, RateDifference
 from riskcheck.names import positions
@@ -30,14 +30,9 @@ def _gate(setup: Setup, spec: GateSpec, measure: Measure) -> Gate:
     parts = []
     if whole.value is not None:
         classes = _by_class(setup, limit.metric, measure)
-        parts = [limit.judge(name, each) for name, each in classes.items()]
+        parts = [limit.judge(_class_name(setup, index), each) for index, each in classes.items()]
         if spec.by:
-            column = setup.audit.frame[spec.by]
-            segments = {
-                f"{prefix}, {name}".removeprefix(", "): segment
-                for prefix, each in (classes or {"": measure}).items()
-                for name, segment in _by_segment(column, each, limit, setup.suite.tracking.samples).items()
-            }
+            segments = _segments(setup, spec.by, limit, measure, classes)
             parts += [limit.judge(name, each, len(segments)) for name, each in segments.items()]
     # Rows are sampled for each class, so the pooled figure can fail the gate but need not settle it.
     deciding = max(
@@ -62,7 +57,11 @@ def _badness(part: GatePart, limit: Limit) -> float:
     return np.inf if part.value is None else part.value if limit.is_ceiling else -part.value
 
 
-def _by_class(setup: Setup, metric: str, measure: Measure) -> dict[str, Measure]:
+def _class_name(setup: Setup, index: int) -> str:
+    return f"predicted {setup.candidate.victim.classes[index]}"
+
+
+def _by_class(setup: Setup, metric: str, measure: Measure) -> dict[int, Measure]:
     subject = setup.candidate
     if subject.goal is not None or metric in TABLE_METRICS:
         return {}
@@ -72,32 +71,46 @@ def _by_class(setup: Setup, metric: str, measure: Measure) -> dict[str, Measure]
     rows = measure.positions if metric.endswith((".fpr", ".tnr")) else subject.eligible
     # A detector's certificate is issued for each predicted class, so it carries over.
     return {
-        f"predicted {subject.victim.classes[index]}": replace(
-            measure.among(subject.predicted == index), certified=measure.certified
-        )
+        index: replace(measure.among(subject.predicted == index), certified=measure.certified)
         for index in np.unique(subject.predicted[rows])
     }
 
 
-def _each_models_own(measure: RateDifference, candidate: Subject, baseline: Subject) -> dict[str, Measure]:
+def _each_models_own(measure: RateDifference, candidate: Subject, baseline: Subject) -> dict[int, Measure]:
     """Compares the rows that the candidate puts in a class with those that the baseline puts in it."""
     classes = candidate.victim.classes
     renumbered = positions(baseline.victim.classes, classes)[baseline.predicted]
     predicted = np.column_stack([candidate.predicted, renumbered])[measure.positions]
-    parts: dict[str, Measure] = {}
+    parts: dict[int, Measure] = {}
     for index in np.unique(candidate.predicted[candidate.eligible]):
         mask, present = np.where(predicted == index, 1, np.nan), (candidate.predicted == index) | (renumbered == index)
         masked = {name: getattr(measure, name) * mask for name in ("values", "proved", "feared")}
-        parts[f"predicted {classes[index]}"] = replace(measure, **masked).among(present)
+        parts[index] = replace(measure, **masked).among(present)
     return parts
 
 
-def _by_segment(column: pd.Series, measure: Measure, limit: Limit, name_rare: bool) -> dict[str, Measure]:
+def _segments(setup: Setup, by: str, limit: Limit, measure: Measure, classes: dict[int, Measure]) -> dict[str, Measure]:
+    subject, column, name_rare = setup.candidate, setup.audit.frame[by], setup.suite.tracking.samples
+    sampled = limit.metric in SEARCH_METRICS or limit.metric.endswith("flip_rate")
+    owed = subject.eligible & (subject.predicted != subject.goal) & sampled
+    if not classes:
+        return _by_segment(column, measure, owed, limit, name_rare)
+    return {
+        f"{_class_name(setup, index)}, {name}": segment
+        for index, each in classes.items()
+        for name, segment in _by_segment(column, each, owed & (subject.predicted == index), limit, name_rare).items()
+    }
+
+
+def _by_segment(
+    column: pd.Series, measure: Measure, owed: np.ndarray, limit: Limit, name_rare: bool
+) -> dict[str, Measure]:
+    """The measure stands for the `owed` rows, so their segments count even where its sample has missed them."""
     codes, values = pd.factorize(column, use_na_sentinel=False)
     names = ["(blank)" if pd.isna(value) else str(value) for value in values]
     sizes = np.bincount(codes[measure.positions], minlength=len(names))
     least = (limit.rows_needed() if measure.statistic == "rate" else None) or 5
-    present = sorted(np.flatnonzero(sizes), key=lambda code: names[code])
+    present = sorted(np.union1d(np.flatnonzero(sizes), codes[owed]), key=lambda code: names[code])
     groups = {f"{column.name} = {names[code]}": [code] for code in present if sizes[code] >= least}
     if small := [code for code in present if sizes[code] < least]:
         pooled = listed((names[code] for code in small), len(small)) if name_rare else f"{len(small)} rare values"

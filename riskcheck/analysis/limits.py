@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from riskcheck.errors import counted
-from riskcheck.measures import Measure, clopper_pearson
+from riskcheck.measures import Measure, RateDifference, clopper_pearson
 from riskcheck.result import GatePart, Verdict
 
 MOST_LATE = 0.01  # a search that finds more than this share of rows in its second half has not stopped
@@ -129,7 +129,9 @@ class Limit:
     def _survives(self, measure: Measure, flips: int) -> bool:
         """Whether it would still pass with this many more flips."""
         more = flips if self.is_ceiling else -flips
+        if isinstance(measure, RateDifference):
+            return self.admits(self._bound(measure) + more / np.isfinite(measure.values[:, 0]).sum())
         if measure.statistic != "rate":
-            return self.admits(self._bound(measure) + is_share(self.metric) * more / len(measure))
+            return self.admits(self._bound(measure))
         hits = np.clip(measure.values.sum() + more, 0, len(measure))
         return self.admits(clopper_pearson(hits, len(measure), self.confidence)[self.is_ceiling])

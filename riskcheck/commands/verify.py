@@ -8,7 +8,7 @@ from riskcheck.commands.options import naming_options
 from riskcheck.folders import load_result
 from riskcheck.reports.wording import first_few, one_line
 from riskcheck.tracking import store
-from riskcheck.verification import Check, files, verify_result
+from riskcheck.verification import Check, figures, files, verify_result
 
 MOST_MISMATCHES = 50  # for each check
 
@@ -29,7 +29,7 @@ def verify(source: str, trust_pickle: bool, tracking_uri: str | None, **given: A
     if found.unchecked:
         names = dict.fromkeys("detector.*" if name.startswith("detector.") else name for name in found.unchecked)
         print(f"Not replayed: {', '.join(map(one_line, first_few(list(names), 8)))}.")
-    if not files.comparable(result):
+    if not figures.comparable(result):
         print("Of the reports, which another version of riskcheck wrote, only the verdicts were compared.")
     holds = not any(check.mismatches for check in checks)
     outcome = "Verified: the evidence bears out" if holds else "NOT VERIFIED: the evidence does not bear out"

@@ -37,13 +37,14 @@ def undetected_flips(
     most = max(MOST_SEARCHED * problem.effort / breadth(problem.space), FEWEST_SEARCHED)
     kept = np.cumsum(flipped & (least > limit)) <= most
     late, overshoot, doubts = np.zeros(len(problem), bool), np.full(len(problem), np.nan), tuple[str, ...]()
+    trusted = np.fmax if isinstance(detector, Deployed) else np.fmin  # a bare yes or no gives nothing to climb
     # Climbing on scores stops at a wall of flagged edits, so what it leaves is searched again on yes or no alone.
     for graded in (False,) if problem.victim.model.labels_only else (True, False):
         if (searched := flipped & kept & (least > limit)).any():
             part, starts = problem[searched], np.stack([each.rows[searched] for each in known], axis=1)
             found = search_oracle(part, _lead(detector, part, graded), starts, graded)
             least[searched] = np.minimum(least[searched], _unflagged_sizes(detector, part, judge(part, found.rows)))
-            overshoot[searched] = np.fmin(overshoot[searched], 1 if found.overshoot is None else found.overshoot)
+            overshoot[searched] = trusted(overshoot[searched], 1 if found.overshoot is None else found.overshoot)
             late[searched] |= False if found.late is None else found.late
             doubts = found.doubts
     late |= False if flips.late is None else flips.late[chosen]

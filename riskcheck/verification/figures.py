@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib.metadata import version
 from math import inf, isclose
 from operator import attrgetter
 
@@ -15,14 +16,20 @@ from riskcheck.assembly import model_facts
 from riskcheck.campaign import Findings
 from riskcheck.measures import Measure
 from riskcheck.preparation import Setup
+from riskcheck.reports import edition
 from riskcheck.result import Gate, GatePart, Result
 from riskcheck.suite import GateSpec
 
 # What the evidence settles; the rest of each is wording, or was measured by a search.
 _OF_MODEL = attrgetter("classes", "cutoff", "shares")
-_OF_FIELD = attrgetter("name", "importance", "status", "allows", "used")
+_OF_FIELD = ("name", "importance", "used")
 _OF_EXAMPLE = attrgetter("row", "id", "before", "after", "changes")
 _OF_GATE = attrgetter("name", "check", "by", "level", "metric", "limit")
+
+
+def comparable(result: Result) -> bool:
+    """Another release of riskcheck may word its reports, and the reach of a field, differently."""
+    return (result.versions.get("riskcheck"), result.versions.get("reports")) == (version("riskcheck"), edition())
 
 
 def remeasure(setup: Setup, findings: Findings) -> dict[str, Measure]:
@@ -38,6 +45,7 @@ def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str
             yield f"{name} is stored as {stored}; the evidence gives {value}"
     suite, facts = setup.suite, model_facts(setup.candidate)
     reach, tables = with_use(findings, field_reach(findings.problem)), (setup.reference, setup.audit)
+    of_field = attrgetter(*_OF_FIELD, *("status", "allows") * comparable(result))
     agrees = {
         "name": result.name == suite.name,
         "tables": [table.rows for table in result.tables.values()] == [len(table.frame) for table in tables],
@@ -47,7 +55,7 @@ def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str
         "norm": result.norm == str(suite.threat.norm),
         "confidence": result.confidence == suite.confidence,
         "model": _OF_MODEL(result.model) == _OF_MODEL(facts),
-        "fields": set(map(_OF_FIELD, reach)) <= set(map(_OF_FIELD, result.fields)),
+        "fields": set(map(of_field, reach)) <= set(map(of_field, result.fields)),
         "curve": result.curve == robustness_curve(findings),
         "examples": not result.examples
         or list(map(_OF_EXAMPLE, result.examples)) == list(map(_OF_EXAMPLE, example_edits(setup, findings))),

@@ -2,20 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from importlib.metadata import version
 from math import isfinite
 from pathlib import Path
 from typing import Any
 
 from riskcheck.errors import InputError
 from riskcheck.folders import FILES
-from riskcheck.reports import edition
 from riskcheck.reports.html import render_report
 from riskcheck.reports.junit import render_junit
 from riskcheck.reports.markdown import render_summary
 from riskcheck.result import Result
 from riskcheck.tracking.store import Store
-from riskcheck.verification.figures import same
+from riskcheck.verification.figures import comparable, same
 
 # Each report, and the marks by which every edition of it states the verdicts.
 _REPORTS = {
@@ -23,11 +21,6 @@ _REPORTS = {
     "summary.md": (render_summary, r"(?m)^### \w+|^- \*\*[^*]+"),
     "junit.xml": (render_junit, r'(?:"verdict" value|failures|errors)="\w+|<(?:testcase|failure|error|skipped)'),
 }
-
-
-def comparable(result: Result) -> bool:
-    """Another release of riskcheck may word its reports differently."""
-    return (result.versions.get("riskcheck"), result.versions.get("reports")) == (version("riskcheck"), edition())
 
 
 def reports(result: Result) -> Iterator[str]:

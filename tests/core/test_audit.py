@@ -111,6 +111,17 @@ def test_a_network_needs_the_order_of_its_words():
         riskcheck.audit(suite(threat=threat(goal="any")), model=torch.nn.Linear(3, 2), reference=table, audit=table)
 
 
+def test_a_segment_that_the_sample_missed_cannot_hide():
+    table = loans.table().assign(branch=lambda rows: np.where(rows.index == 49, "remote", "town"))
+    gate = {"check": "flip_rate <= 0.5", "by": "branch"}
+    result = audit(table=table, data=suite()["data"] | {"max_rows": 50}, gates=[gate])
+    assert 49 not in set(result.rows["row"]) and result.verdict == "inconclusive"
+    assert [(part.name, part.rows) for part in result.gates[0].parts] == [
+        ("branch = town", 50),
+        ("branch in `remote` (pooled)", 0),
+    ]
+
+
 def test_a_rare_class_cannot_hide():
     incomes = [1] * 13 + [0] * 7 + [60] * 980
     features = suite()["features"] | {"income": {"type": "integer", "min": 0, "max": 99, "scale": 100}}
