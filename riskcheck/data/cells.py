@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from riskcheck.errors import InputError
@@ -65,27 +66,27 @@ def _thousands(decimal: str) -> str:
     return _SPACES + {".": ",", ",": "."}[decimal]
 
 
-def _fits(column: pd.Series, decimal: str, marks: str) -> bool:
+def _fits(cells: pd.Series, decimal: str, marks: str) -> pd.Series:
     whole = f"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{marks}][0-9]{{3}})+)"
-    return bool(column.dropna().str.fullmatch(f"[-+]?{whole}(?:{re.escape(decimal)}[0-9]*)?(?:[eE].*)?").all())
+    return cells.str.fullmatch(f"[-+]?{whole}(?:{re.escape(decimal)}[0-9]*)?(?:[eE].*)?")
 
 
 def _decimal_mark(samples: list[pd.Series], thousands: str | None, semicolons: bool) -> str:
-    if thousands in (".", ","):
-        return "." if thousands == "," else ","
-    doubtful, votes = [], set[str]()
-    for marked in samples:
-        fitting = [mark for mark in ".," if _fits(marked, mark, _thousands(mark))]
-        votes.update(fitting if len(fitting) == 1 else ())
-        if len(fitting) == 2 and (semicolons or "," in marked.iloc[0]):
-            doubtful.append((marked.name, marked.iloc[0]))
-    if doubtful and len(votes) != 1:
-        name, value = doubtful[0]
+    """A column votes for a mark if it can be read with that one only."""
+    if thousands in (".", ",") or not samples:
+        return "," if thousands == "." else "."
+    cells = pd.concat(samples, ignore_index=True)
+    starts = np.cumsum([0, *map(len, samples[:-1])])
+    point, comma = (np.logical_and.reduceat(_fits(cells, mark, _thousands(mark)).to_numpy(), starts) for mark in ".,")
+    for_point, for_comma = (point & ~comma).any(), (comma & ~point).any()
+    doubtful = np.flatnonzero(point & comma & (semicolons | _has(cells[starts], ",").to_numpy()))
+    if len(doubtful) and for_point == for_comma:
+        sample = samples[doubtful[0]]
         raise InputError(
-            f"column `{name}`: `{value}` can be read with a decimal mark or a thousands mark. "
+            f"column `{sample.name}`: `{sample.iloc[0]}` can be read with a decimal mark or a thousands mark. "
             'Set `data.read.decimal` to "." or ",".'
         )
-    return "," if votes == {","} else "."
+    return "," if for_comma and not for_point else "."
 
 
 def _has(column: pd.Series, mark: str) -> pd.Series:
@@ -96,7 +97,7 @@ def _numbers(column: pd.Series, decimal: str, marks: str) -> pd.Series:
     if decimal == ".":
         with suppress(ValueError):
             return _plain(column)
-    if not _fits(column, decimal, marks):
+    if not _fits(column.dropna(), decimal, marks).all():
         raise ValueError("not numbers")
     return _plain(column.str.replace(f"[+{marks}]", "", regex=True).str.replace(decimal, "."))
 
