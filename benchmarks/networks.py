@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.linalg  # noqa: F401 - the bounds use its BLAS, whose threads can be limited only once it is loaded
 import torch
 from threadpoolctl import threadpool_limits
 
