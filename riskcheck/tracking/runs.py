@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from riskcheck import folders
 from riskcheck.analysis.limits import figure
@@ -77,7 +78,7 @@ class Run:
             _gather(result, folder, Path(shared))
             client.log_artifacts(self.id, shared)
             client.log_batch(self.id, entries.metrics(result), entries.parameters(result), entries.tags(result))
-            client.log_inputs(self.id, entries.datasets(result))
+            self.log_tables(entries.datasets(result))
             if len(result.samples):
                 client.log_table(self.id, entries.sample_table(result), "samples.json")
             if result.model.logged_id:
@@ -88,6 +89,16 @@ class Run:
             title = _title(result.verdict, self.started, f" {figure('flip_rate', result.metrics['flip_rate'])} flipped")
             client.update_run(self.id, name=title)
             client.set_terminated(self.id, "FINISHED")
+
+    def log_tables(self, datasets: list[Any]) -> None:
+        """MLflow looks a table up and then adds it, so another audit may add it in between: once for each table."""
+        from mlflow.exceptions import MlflowException
+
+        for _ in datasets:
+            with suppress(MlflowException):
+                self.store.client.log_inputs(self.id, datasets)
+                return
+        self.store.client.log_inputs(self.id, datasets)
 
 
 def _title(verdict: str, started: datetime, figure: str = "") -> str:

@@ -1,16 +1,22 @@
 import itertools
 import json
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 
 import mlflow
 import pandas as pd
 import pytest
 from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput
 
 import riskcheck
 from riskcheck.cli import main
 from riskcheck.folders import FILES
+from riskcheck.tracking.runs import Run
+from riskcheck.tracking.store import Store
 from tests.core import loans
 
 SERVER = ["mlflow", "server", "--backend-store-uri", "sqlite:///server.db", "--host", "127.0.0.1", "--workers", "1"]
@@ -123,3 +129,17 @@ def test_without_samples_no_row_value_reaches_mlflow(monkeypatch):
         stored.append(pd.read_parquet(file).to_csv() if is_table else file.read_text())
     assert len(stored) == 2 + len(FILES)
     assert not [secret for secret in ("SECRET", "L0-0", "98765.4", "98,765") if secret in json.dumps(stored)]
+
+
+def test_audits_that_first_log_the_same_tables_together_all_succeed():
+    store, together = Store.connect(None), threading.Barrier(4)
+    runs = [Run.create(store, "together", datetime.now(UTC)) for _ in range(4)]
+
+    def log(run, digest):
+        together.wait()
+        run.log_tables([DatasetInput(Dataset(role, digest, "local", "{}")) for role in ("reference", "audit")])
+
+    with ThreadPoolExecutor(4) as pool:
+        for digest in map(str, range(20)):
+            list(pool.map(log, runs, [digest] * 4))
+    assert [len(store.client.get_run(run.id).inputs.dataset_inputs) for run in runs] == [40] * 4
