@@ -62,7 +62,7 @@ class Coordinates:
     """The changeable features, weighted so that a peer's plain norm is the suite's."""
 
     def __init__(self, space: Space) -> None:
-        self.free = np.array([feature.changeable for feature in space.features])
+        self.free = space.changeable
         self.steps = np.array([feature.step for feature in space.features])[self.free]
         self.weights = space.weights[self.free]
 

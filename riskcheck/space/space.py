@@ -129,14 +129,14 @@ class Space:
 
     def moves(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Each feature's move, before importance."""
-        return self._blocks.apply(Feature.move, old, new)
+        return self.blocks.apply(Feature.move, old, new)
 
     def perceptibility(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         return length(self.moves(old, new) * self.importances, self.norm)
 
     def limits(self, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`Feature.limits` of every feature."""
-        low, high = self._blocks.apply(Feature.limits, old)
+        low, high = self.blocks.apply(Feature.limits, old)
         return low, high
 
     def derive(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -152,7 +152,7 @@ class Space:
 
     def snap(self, old: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Each feature at its nearest legal value, and the derived ones following. Constraints may be broken."""
-        return self.derive(old, self._blocks.apply(Feature.snap, old, wanted))
+        return self.derive(old, self.blocks.apply(Feature.snap, old, wanted))
 
     def broken(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """For each constraint, on the last axis, whether it binds the edit and the edit breaks it."""
@@ -171,7 +171,7 @@ class Space:
 
     def legal(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Whether any edit at all is legal."""
-        allowed = self._blocks.apply(Feature.allows, old, new)
+        allowed = self.blocks.apply(Feature.allows, old, new)
         allowed[..., list(self.formulas)] = True
         legal = (allowed & ~np.isinf(new)).all(axis=-1)
         new = np.where(legal[..., None], new, old)  # an unknown level must not reach a formula
@@ -201,7 +201,7 @@ class Space:
         return np.where(self.obeys(old, new)[..., None], new, old)
 
     @cached_property
-    def _blocks(self) -> Blocks:
+    def blocks(self) -> Blocks:
         return Blocks(self.features)
 
     @cached_property

@@ -4,7 +4,7 @@ from copy import copy
 
 import numpy as np
 
-from riskcheck.space import TOLERANCE, Space
+from riskcheck.space import TOLERANCE, Feature, Space
 from riskcheck.space.space import length
 
 COARSE = 0.1  # a feature whose least move or widest gap is this share of an edit is kept or dropped whole, not rescaled
@@ -25,10 +25,8 @@ class Moves:
         self.has_room = self.low <= self.high
         self.gaps = np.array([max(np.diff(feature.values), default=feature.step) for feature in space.features])
 
-        above, below = np.nextafter(old, np.inf), np.nextafter(old, -np.inf)
-        for index in np.flatnonzero(self.gaps):
-            above[..., index] = space.features[index].at_least(above[..., index])
-            below[..., index] = space.features[index].at_most(below[..., index])
+        above = space.blocks.apply(Feature.at_least, np.nextafter(old, np.inf))
+        below = space.blocks.apply(Feature.at_most, np.nextafter(old, -np.inf))
         self.above = np.where(self.has_room & (self.high > old), np.fmax(above, self.low), np.inf)
         self.below = np.where(self.has_room & (self.low < old), np.fmin(below, self.high), -np.inf)
         nearest = np.fmin(self.above - old, old - self.below) * self.weights

@@ -11,7 +11,6 @@ from riskcheck.search.networks.gradients import Gradients
 from riskcheck.search.networks.kernels.step import proximal_steps
 from riskcheck.search.networks.planes import rule_planes
 from riskcheck.space import TOLERANCE, Feature
-from riskcheck.space.blocks import Blocks
 from riskcheck.space.space import length
 
 HOPELESS = 1e9  # ranks from here up mark candidates whose free features cannot reach the boundary
@@ -53,7 +52,7 @@ class Landscape:
     def __init__(self, problem: Problem, network: torch.nn.Module) -> None:
         self.problem, self.space, self.gradients = problem, problem.space, Gradients(problem, network)
         self.ordered = self.space.changeable & ~self.space.is_category
-        self.weights, self.blocks = self.space.move_weights, Blocks(self.space.features)
+        self.weights = self.space.move_weights
         self.grain = np.array([least_step(feature) for feature in self.space.features]) * self.weights
         self.least, self.most = self.space.limits(problem.rows)
         self.confine(np.full(len(problem), np.inf))
@@ -69,11 +68,11 @@ class Landscape:
 
     def confine(self, radius: np.ndarray) -> None:
         """Keeps each feature to the legal values that it can reach within `radius` on its own."""
-        old, weights = self.problem.rows, self.weights
+        old, weights, blocks = self.problem.rows, self.weights, self.space.blocks
         reach = np.minimum(radius[:, None] + TOLERANCE, 1e6) / weights
         low, high = np.maximum(self.least, old - reach), np.minimum(self.most, old + reach)
         with np.errstate(invalid="ignore"):
-            low, high = self.blocks.apply(Feature.at_least, low), self.blocks.apply(Feature.at_most, high)
+            low, high = blocks.apply(Feature.at_least, low), blocks.apply(Feature.at_most, high)
             moves = self.ordered & (low <= high)
         self.low = np.where(moves, np.minimum(low - old, 0) * weights, 0)
         self.high = np.where(moves, np.maximum(high - old, 0) * weights, 0)

@@ -102,8 +102,8 @@ def _around(land: Landscape, pool: Pool, under: np.ndarray, over: np.ndarray) ->
     """Each ordered feature's greatest legal value up to `under`, and its least from `over` on; else infinite."""
     old, least, most = land.problem.rows[pool.owners], land.least[pool.owners], land.most[pool.owners]
     stepped = land.ordered & (land.grain > 0)
-    below = np.where(stepped, land.blocks.apply(Feature.at_most, under), under)
-    above = np.where(stepped, land.blocks.apply(Feature.at_least, over), over)
+    below = np.where(stepped, land.space.blocks.apply(Feature.at_most, under), under)
+    above = np.where(stepped, land.space.blocks.apply(Feature.at_least, over), over)
     below, above = np.minimum(below, most), np.maximum(above, least)
     below = np.maximum(np.where(below >= least, below, -np.inf), np.where(old <= under, old, -np.inf))
     above = np.minimum(np.where(above <= most, above, np.inf), np.where(old >= over, old, np.inf))

@@ -32,12 +32,14 @@ class Gradients:
                 self.chain = victim.once("chain", partial(_chain, victim, network))
 
     @np.errstate(all="ignore")
+    @torch.no_grad()
     def leads(self, rows: np.ndarray, aim: np.ndarray) -> np.ndarray:
         """By how much each row favours the classes in `aim`."""
         logits = [self._forward(rows[part])[0] for part in self._passes(rows)]
         return _bounded(self.decision.lead(np.concatenate(logits), aim)) if logits else np.empty(0)
 
     @np.errstate(all="ignore")
+    @torch.enable_grad()
     def slope(self, rows: np.ndarray, aim: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The lead, and its gradient with what derived features contribute passed on to their inputs."""
         leads, gradients = np.empty(len(rows)), np.empty(rows.shape)
@@ -74,7 +76,6 @@ def _chain(victim: Victim, network: Network) -> Chain:
         return quick if np.abs(quick(rows)[0] - exact(rows)[0]).max() < BLUR else exact
 
 
-@torch.enable_grad()
 def _autograd(function: Callable[[torch.Tensor], torch.Tensor], values: np.ndarray) -> tuple[np.ndarray, Backward]:
     given = torch.from_numpy(values).requires_grad_()
     result = function(given)
