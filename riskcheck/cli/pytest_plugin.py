@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from riskcheck.results.result import Result
 
 _FOUND = pytest.StashKey[bool]()
+_PARENTS = pytest.StashKey[set[Path]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -42,8 +43,10 @@ def _is_generated(file: Path) -> bool:
     return file.name in ("conda.yaml", "python_env.yaml") and file.with_name("MLmodel").exists()
 
 
-def pytest_collection_modifyitems(config: pytest.Config) -> None:
-    """Other tests passing must not look like suites passing."""
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """A file that is only part of the suites that extend it is no test. Other tests must not pass for suites."""
+    parents = config.stash.get(_PARENTS, set())
+    items[:] = [item for item in items if item.name != "suite" or item.path.resolve() not in parents]
     if config.getoption("riskcheck") and _FOUND not in config.stash:
         raise pytest.UsageError("--riskcheck found no suite: expected a .yaml or .yml file under the given paths")
 
@@ -54,7 +57,9 @@ class SuiteFile(pytest.File):
         from riskcheck.suite import load_suite
 
         try:
-            names = [one_line(gate.name) for gate in load_suite(self.path).gates]
+            suite = load_suite(self.path)
+            names = [one_line(gate.name) for gate in suite.gates]
+            self.config.stash.setdefault(_PARENTS, set()).update(file.resolve() for file in suite.parents)
         except InputError:  # reported by its one test, as an error here would stop the other suites
             names = ["suite"]
         for index, name in enumerate(names):

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from riskcheck.data.labels import positions
 from riskcheck.evaluation.limits import Limit
 from riskcheck.evaluation.measures import Measure, RateDifference
 from riskcheck.evaluation.reservations import Reservations
+from riskcheck.evaluation.segments import Segments, segments_of
 from riskcheck.problem.subject import Setup, Subject
 from riskcheck.results.figures import figure
 from riskcheck.results.metric_kinds import MetricKind
@@ -52,8 +52,9 @@ def _gate(setup: Setup, spec: GateSpec, limit: Limit, measure: Measure) -> Gate:
         if spec.by:
             parts += _segments(setup, spec.by, limit, measure, classes)
     # Rows are sampled for each class, so the pooled figure can fail the gate but need not settle it.
+    # A limit on each segment's total says nothing of their sum.
     deciding = max(
-        [whole] if whole.verdict == "fail" or not parts else parts,
+        [whole] if not parts or (whole.verdict == "fail" and not limit.kind.is_total) else parts,
         key=lambda part: (SEVERITY.index(part.verdict), part.evidence == "searched", _badness(part, limit)),
     )
     reason = deciding.reason if deciding is whole else f"Worst is {deciding.name}: {deciding.reason}"
@@ -80,7 +81,7 @@ def _class_name(setup: Setup, index: int) -> str:
 
 def _by_class(setup: Setup, kind: MetricKind, measure: Measure) -> dict[int, Measure]:
     subject = setup.candidate
-    if subject.goal is not None or kind.rows == "table":
+    if subject.goal is not None or kind.rows == "table" or kind.is_total:
         return {}
     if isinstance(measure, RateDifference) and setup.baseline:
         return _each_models_own(measure, subject, setup.baseline)
@@ -109,7 +110,7 @@ def _each_models_own(measure: RateDifference, candidate: Subject, baseline: Subj
 
 def _segments(setup: Setup, by: str, limit: Limit, measure: Measure, classes: dict[int, Measure]) -> list[GatePart]:
     subject = setup.candidate
-    column = setup.audit.frame[by]
+    column = segments_of(setup, by)
     name_rare = setup.suite.tracking.samples
     owed = subject.attackable & (limit.kind.rows == "attacked")
     wholes = {f"{_class_name(setup, index)}, ": (each, subject.predicted == index) for index, each in classes.items()}
@@ -122,28 +123,27 @@ def _segments(setup: Setup, by: str, limit: Limit, measure: Measure, classes: di
 
 
 def _by_segment(
-    column: pd.Series, measure: Measure, owed: np.ndarray, limit: Limit, name_rare: bool
+    column: Segments, measure: Measure, owed: np.ndarray, limit: Limit, name_rare: bool
 ) -> dict[str, Measure]:
-    """Those too small ever to pass are pooled, unless they fail on their own.
+    """Those too small ever to pass are pooled, unless they fail on their own. Totals are never pooled.
 
     The measure stands for the `owed` rows, so their segments count even where its sample has missed them.
     """
-    codes, values = pd.factorize(column, use_na_sentinel=False)
-    names = ["(blank)" if pd.isna(value) else str(value) for value in values]
+    codes = column.codes
     least = (limit.rows_needed() if measure.statistic == "rate" else None) or 5
-    present = sorted(np.union1d(codes[measure.positions], codes[owed]), key=lambda code: names[code])
-    segments = {}
+    present = np.union1d(codes[measure.positions], codes[owed])
+    segments: dict[str, Measure] = {}
     small = []
     for code in present:
         own = measure.among(codes == code)
-        if own.draws >= least:
-            segments[f"{column.name} = {names[code]}"] = own
-        elif limit.judge("", own, len(present)).verdict == "fail":
-            name = f"= {names[code]}" if name_rare else f"= rare value {len(segments) + 1}"
-            segments[f"{column.name} {name}"] = own
+        is_large = own.draws >= least
+        if is_large or limit.kind.is_total or limit.judge("", own, len(present)).verdict == "fail":
+            is_named = is_large or name_rare or column.binned
+            segments[column.title(code) if is_named else f"{column.column} = rare value {len(segments) + 1}"] = own
         else:
             small.append(code)
     if small:
-        pooled = listed((names[code] for code in small), len(small)) if name_rare else f"{len(small)} rare values"
-        segments[f"{column.name} in {pooled} (pooled)"] = measure.among(np.isin(codes, small))
+        pooled = listed((column.names[code] for code in small), len(small))
+        pooled = pooled if name_rare or column.binned else f"{len(small)} rare values"
+        segments[f"{column.column} in {pooled} (pooled)"] = measure.among(np.isin(codes, small))
     return segments

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcheck.evaluation.exposure import WeightedRate
 from riskcheck.evaluation.measures import Measure, RateDifference, clopper_pearson
 from riskcheck.results.figures import figure
 from riskcheck.results.metric_kinds import MetricKind, kind_of
@@ -43,7 +44,8 @@ class Limit:
     @property
     def holds_flips(self) -> bool:
         """Whether a model that any edit flips would break it."""
-        worst = 1 if self.is_ceiling else 0 if self.kind.is_share else TOLERANCE
+        least, most = (0, 1) if self.kind.is_share else (TOLERANCE, np.inf)
+        worst = most if self.is_ceiling else least
         return self.kind.holds_flips and self.asks_for_good and not self.admits(worst)
 
     def admits(self, value: float) -> bool:
@@ -113,6 +115,11 @@ class Limit:
     def _more_rows(self, measure: Measure, value: float) -> str:
         if measure.capped:
             return "Raise `threat.effort` to measure more rows."
+        if isinstance(measure, WeightedRate):
+            sampled = measure.weights is not None and (measure.weights > 1).any()
+            more = "The limit needs more room" if self.kind.is_total else "More rows would settle it"
+            remedy = "Raise `data.max_rows`" if sampled else more
+            return f"The bound allows for a few more flips as heavy as the heaviest row. {remedy}."
         if measure.statistic != "rate":
             return "More rows would settle it."
         if (needed := self.rows_needed(value)) is None:
@@ -153,6 +160,8 @@ class Limit:
         more = flips if self.is_ceiling else -flips
         if isinstance(measure, RateDifference):
             return self.admits(self._bound(measure) + more / np.isfinite(measure.values[:, 0]).sum())
+        if isinstance(measure, WeightedRate):
+            return self.admits(self._bound(measure.losing_heaviest(flips)))
         if measure.statistic != "rate":
             return self.admits(self._bound(measure))
         rate = np.clip((measure.value or 0) + more / len(measure), 0, 1)

@@ -9,6 +9,7 @@ import numpy as np
 from riskcheck.attacks.findings import Findings, optimality
 from riskcheck.data.labels import UNKNOWN
 from riskcheck.evaluation.class_order import class_indices
+from riskcheck.evaluation.exposure import exposure_measures
 from riskcheck.evaluation.measures import BalancedRate, Measure, RateDifference
 from riskcheck.evaluation.neighbours import neighbour_distances
 from riskcheck.evaluation.validity import Validity
@@ -26,7 +27,7 @@ def table_measures(setup: Setup, validity: Validity) -> dict[str, Measure]:
     return measures
 
 
-def search_measures(findings: Findings, baseline: Findings | None) -> dict[str, Measure]:
+def search_measures(setup: Setup, findings: Findings, baseline: Findings | None) -> dict[str, Measure]:
     problem = findings.problem
     flipped = findings.flipped
     safe = findings.safe
@@ -40,6 +41,7 @@ def search_measures(findings: Findings, baseline: Findings | None) -> dict[str, 
             findings.best.perceptibility, statistic="median", proved=floors, pessimistic=findings.pessimistic_costs
         ),
     }
+    measures |= exposure_measures(setup, measures["flip_rate"])
     if baseline:
         measures["baseline.flip_rate"] = _measure(baseline, baseline.flipped)
         measures["flip_rate_increase"] = _increase(findings, baseline)

@@ -114,6 +114,10 @@ def own_inputs(thing: Any, columns: Sequence[str]) -> list[str] | None:
     return None
 
 
+class WrongWidth(InputError):
+    """A model without names takes another number of columns than it was offered."""
+
+
 def choose_inputs(
     own: Sequence[str] | None, width: int | None, stated: list[str] | None, columns: list[str]
 ) -> list[str]:
@@ -123,5 +127,5 @@ def choose_inputs(
     inputs = list(own or stated or columns)
     if own is None and width is not None and width != len(inputs):
         found = f"found {len(inputs)}: {listed(inputs)}"
-        raise InputError(f"the model takes {width} unnamed columns; {found}. List them, in order, as `inputs`")
+        raise WrongWidth(f"the model takes {width} unnamed columns; {found}. List them, in order, as `inputs`")
     return inputs

@@ -1,7 +1,7 @@
 """A model under audit, and all that was read with it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -39,10 +39,15 @@ class Subject:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """How many attackable rows each attacked one stands for: with `goal: any`, the classes are sampled evenly."""
+        """How many attackable rows each attacked one stands for."""
+        return self.sampling_factors[self.problem.positions]
+
+    @cached_property
+    def sampling_factors(self) -> np.ndarray:
+        """How many rows each audit row stands for if it is drawn: with `goal: any`, the classes are sampled evenly."""
         strata = self.predicted * (self.goal is None)
-        own = strata[self.problem.positions]
-        return np.bincount(strata[self.attackable])[own] / np.bincount(own)[own]
+        count = partial(np.bincount, minlength=strata.max() + 1)
+        return (count(strata[self.attackable]) / np.maximum(count(strata[self.problem.positions]), 1))[strata]
 
     def pose(self, rows: np.ndarray, predicted: np.ndarray, eligible: np.ndarray, most: int) -> Problem:
         """The suite's threat against a sample of the `eligible` rows that do not have the goal's class yet."""

@@ -15,7 +15,17 @@ def figure(metric: str, value: float | None) -> str:
     """A metric's value as a reader expects it."""
     if value is None:
         return "not measured"
+    if kind_of(metric).is_total:
+        return total(value)
     return share(value) if kind_of(metric).is_share else f"{value:.4g}"
+
+
+def total(value: float) -> str:
+    """A sum of money or the like, as in "4.1 million" or "52,300"."""
+    for word, unit in (("billion", 1e9), ("million", 1e6)):
+        if abs(value) >= 0.9995 * unit:
+            return f"{value / unit:.3g} {word}" if abs(value) < 999e9 else f"{value:.4g}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def amount(value: float) -> str:

@@ -12,6 +12,7 @@ class MetricKind:
     is_share: bool = True
     searched: bool = False  # a weak search would move it the good way
     holds_flips: bool = False  # a gate on it holds down the flips of all attacks together
+    is_total: bool = False  # it adds up over rows, in the units of `data.weight`
 
 
 def _of_flips(meaning: str, good: Literal["low", "high"], is_share: bool = True) -> MetricKind:
@@ -20,6 +21,10 @@ def _of_flips(meaning: str, good: Literal["low", "high"], is_share: bool = True)
 
 OF_AUDIT = {
     "flip_rate": _of_flips("The share of decisions that an unnoticed edit changes", "low"),
+    "weighted_flip_rate": _of_flips("The share of the exposure whose decision an unnoticed edit changes", "low"),
+    "exposure": replace(
+        _of_flips("The exposure whose decision an unnoticed edit changes", "low", is_share=False), is_total=True
+    ),
     "proved_safe_rate": _of_flips("The share of decisions proved safe", "high"),
     "undecided_rate": MetricKind("The share of decisions neither flipped nor proved safe", "low", "attacked"),
     "median_perceptibility": _of_flips("The perceptibility needed to flip the median row", "high", is_share=False),

@@ -75,6 +75,11 @@ class TableFacts(BaseModel):
     rows: int
 
 
+class WeightFacts(BaseModel):
+    column: str
+    total: float  # of all the rows that the attacked ones stand for
+
+
 class TuningTrial(BaseModel):
     settings: dict[str, Any]
     value: float
@@ -140,6 +145,7 @@ class Result(BaseModel):
     run_id: str | None = None
     started: datetime
     attacked: int
+    weight: WeightFacts | None = None
     goal: str
     budget: float
     norm: str

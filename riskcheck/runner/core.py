@@ -41,7 +41,7 @@ def _examine(plan: Plan, execute: Executor, stages: Progress, started: datetime)
     with stages.stage("checks"):
         sample_checks = _recheck(findings)
     with stages.stage("metrics"):
-        measures = search_measures(findings, baseline) | table_measures(setup, plan.validity)
+        measures = search_measures(setup, findings, baseline) | table_measures(setup, plan.validity)
     if plan.detectors:
         with (
             stages.stage("detectors", len(plan.detectors.detectors)) as advance,

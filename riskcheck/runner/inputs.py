@@ -14,6 +14,7 @@ from riskcheck.errors import AuditError
 from riskcheck.models import Decision, Model, Victim, load_model
 from riskcheck.models.gaps import require_one_kind_of_gap
 from riskcheck.models.meter import Unanswered
+from riskcheck.models.signature import WrongWidth
 from riskcheck.models.victim import first_answer
 from riskcheck.problem.subject import Setup, Subject
 from riskcheck.space import Space
@@ -39,8 +40,9 @@ def prepare(
     suite = load_suite(suite)
     data = suite.data
     roles = [name for name in (data.label, data.id, data.group, data.prediction) if name]
+    counted_by = [name for name in (data.weight, *(gate.by for gate in suite.gates)) if name]
     dummies = [column for spec in suite.features.values() for column in spec.one_hot or ()]
-    named = [*roles, *suite.features, *dummies, *(suite.model.columns or ()), *(g.by for g in suite.gates if g.by)]
+    named = [*roles, *suite.features, *dummies, *(suite.model.columns or ()), *counted_by]
     reference_table = first_reading(suite, reference).headed(named)
     reference_table.require([data.label] if data.label else [])
     columns = [column for column in reference_table.frame if column not in roles and not column.startswith(UNNAMED)]
@@ -70,9 +72,9 @@ def prepare(
     audit_table = audit_table.headed(named)
     for each in models.values():
         each.signature = replace(each.signature, own_names={**reference_table.own_names, **audit_table.own_names})
-    audit_table.require(
-        name for name in (data.id, data.group, data.prediction, *(gate.by for gate in suite.gates)) if name
-    )
+    with suite.blamed("data", "weight"):
+        audit_table.require([data.weight] if data.weight else [])
+    audit_table.require(name for name in (data.id, data.group, data.prediction, *counted_by) if name)
     space, own_spaces = build_space(suite, reference_table, audit_table, [m.inputs for m in models.values()], known)
     encoded = []
     for table in (reference_table, audit_table):
@@ -92,12 +94,21 @@ def prepare(
 def _model(suite: Suite, key: str, spec: ModelSpec, given: Any, columns: list[str], tracking: str | None) -> Model:
     if given is None and spec.uri is None:
         raise suite.error(key, "uri", message="this key is required")
+
+    def load(source: Any, folder: Path) -> Model:
+        try:
+            return load_model(source, spec, folder, columns, tracking)
+        except WrongWidth:  # a weight is often an input too, so only the model's width can say that it is none
+            if suite.data.weight not in columns:
+                raise
+            return load_model(source, spec, folder, [name for name in columns if name != suite.data.weight], tracking)
+
     if given is None:
         with suite.blamed(key, "uri"):
-            return load_model(spec.uri, spec, suite.folder, columns, tracking)
+            return load(spec.uri, suite.folder)
     if spec.preprocess is not None:
         spec = spec.model_copy(update={"preprocess": anchored(spec.preprocess, suite.folder)})
-    return load_model(str(given) if isinstance(given, PathLike) else given, spec, Path(), columns, tracking)
+    return load(str(given) if isinstance(given, PathLike) else given, Path())
 
 
 def _victim(

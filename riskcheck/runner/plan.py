@@ -8,21 +8,23 @@ import pandas as pd
 from riskcheck.attacks.campaign import PlannedAttack
 from riskcheck.detectors.protocol.planning import Plan as DetectorPlan
 from riskcheck.detectors.protocol.planning import plan_detectors
+from riskcheck.evaluation.exposure import stakes_of
 from riskcheck.evaluation.limits import Limit
 from riskcheck.evaluation.reach import field_reach
 from riskcheck.evaluation.reading import Reading, check_reading
+from riskcheck.evaluation.segments import segments_of
 from riskcheck.evaluation.validity import Validity, check_tables
 from riskcheck.plugins import load_plugin
 from riskcheck.problem import Problem
 from riskcheck.problem.subject import Setup
+from riskcheck.results.figures import total
 from riskcheck.results.metric_kinds import OF_ATTACK, OF_AUDIT, kind_of
 from riskcheck.results.result import FieldReach
-from riskcheck.suite import Suite
+from riskcheck.suite import GateSpec, Suite
 from riskcheck.suite.schema import AttackSpec
 from riskcheck.text import listed, suggestion
 
 TUNING_ROWS = 100
-MOST_SEGMENTS = 200
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,9 @@ def _check_gates(setup: Setup, attacks: list[str], of_detectors: list[str]) -> N
     needs = {
         "flip_rate_increase": None if setup.baseline else "a `baseline`",
         "unexpected_row_rate": None if suite.data.expectations else "`data.expectations`",
+        **dict.fromkeys(("weighted_flip_rate", "exposure"), None if suite.data.weight else "`data.weight`"),
     }
+    stakes = stakes_of(setup) if suite.data.weight else np.empty(0)
     for index, gate in enumerate(suite.gates):
         metric, _, limit = gate.parts
         if metric not in known:
@@ -86,15 +90,28 @@ def _check_gates(setup: Setup, attacks: list[str], of_detectors: list[str]) -> N
             raise suite.error("gates", index, message=f"`{metric}` needs {needs[metric]}")
         if limit > 1 and kind_of(metric).is_share:
             raise suite.error("gates", index, message=f"`{metric}` is at most 1; write {limit / 100:g} or {limit:g}%")
-        if gate.by and (count := setup.audit.frame[gate.by].nunique()) > MOST_SEGMENTS:
-            problem = f"expected at most {MOST_SEGMENTS} segments; `{gate.by}` has {count:,} distinct values"
-            raise suite.error("gates", index, "by", message=problem)
-    if not any(Limit(*gate.parts, suite.confidence).holds_flips for gate in suite.gates if gate.level == "fail"):
+        if gate.check.endswith("%") and kind_of(metric).is_total:
+            raise suite.error("gates", index, message=f"`{metric}` is an amount; for a share, use `weighted_flip_rate`")
+        if gate.by:
+            with suite.blamed("gates", index, "by"):
+                segments_of(setup, gate.by)
+    if not any(_can_fail(setup, gate, stakes) for gate in suite.gates):
         problem = (
             "a model that any edit flips could pass these gates. Add one that holds down the flips of all attacks "
             "together, with a limit that can be broken and without `level: warn`, such as `flip_rate <= 0.10`"
         )
-        raise suite.error("gates", message=problem)
+        whole = f". The rows to attack weigh {total(stakes.sum())} in all" if len(stakes) else ""
+        raise suite.error("gates", message=problem + whole)
+
+
+def _can_fail(setup: Setup, gate: GateSpec, stakes: np.ndarray) -> bool:
+    """Whether a model that any edit flips would fail the audit on this gate."""
+    limit = Limit(*gate.parts, setup.suite.confidence)
+    if gate.level != "fail" or not limit.holds_flips:
+        return False
+    if not limit.kind.is_total:
+        return True
+    return not limit.admits(np.bincount(segments_of(setup, gate.by).codes, stakes).max() if gate.by else stakes.sum())
 
 
 def _tuning_rows(setup: Setup, attack: str) -> Problem:

@@ -4,6 +4,7 @@ import platform
 import sys
 from datetime import datetime
 from importlib.metadata import PackageNotFoundError, version
+from math import fsum
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from riskcheck.attacks.findings import Findings
 from riskcheck.detectors.protocol.checking import Detection
 from riskcheck.evaluation.examples import example_edits
+from riskcheck.evaluation.exposure import stakes_of
 from riskcheck.evaluation.gates import overall_verdict
 from riskcheck.evaluation.limits import CROWDED
 from riskcheck.evaluation.measures import Measure
@@ -19,7 +21,7 @@ from riskcheck.evaluation.reach import with_use
 from riskcheck.evaluation.reading import inferences
 from riskcheck.problem.subject import Setup, Subject
 from riskcheck.results.reports import edition
-from riskcheck.results.result import DataCheck, FieldReach, Gate, ModelFacts, Remedy, Result
+from riskcheck.results.result import DataCheck, FieldReach, Gate, ModelFacts, Remedy, Result, WeightFacts
 from riskcheck.runner.plan import Plan
 from riskcheck.runner.resolved import digest, resolved_suite, suite_digest, threat_of
 from riskcheck.runner.samples import evidence_tables
@@ -62,6 +64,7 @@ def assemble(
         "gates": gates,
         "started": started,
         "attacked": len(findings.problem),
+        "weight": weight_facts(setup),
         "goal": str(suite.threat.goal),
         "budget": suite.threat.budget,
         "norm": str(suite.threat.norm),
@@ -118,6 +121,11 @@ def model_facts(subject: Subject) -> ModelFacts:
         registered=origin.version,
         logged_id=origin.logged_id,
     )
+
+
+def weight_facts(setup: Setup) -> WeightFacts | None:
+    column = setup.suite.data.weight
+    return WeightFacts(column=column, total=fsum(stakes_of(setup))) if column else None
 
 
 def _untuned(plan: Plan, name: str, settings: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from riskcheck.space import Feature
 from riskcheck.space.dates import iso
 from riskcheck.suite import Suite
 from riskcheck.suite.schema import AUTO, MOST_LEVELS
-from riskcheck.suite.uris import anchored, is_server
+from riskcheck.suite.uris import anchored, direct, is_factory, is_server
 from riskcheck.text import without_credentials
 
 
@@ -24,9 +24,11 @@ def resolved_suite(setup: Setup) -> dict[str, Any]:
         # A key left out would be inherited from the model.
         resolved["baseline"] = dict.fromkeys(resolved["model"]) | _model(setup.baseline, suite.folder)
     for role, table in (("reference", setup.reference), ("audit", setup.audit)):
-        resolved["data"][role] = table.path and str(table.path)
+        resolved["data"][role] = table.path and direct(table.path)
     if suite.data.expectations:
-        resolved["data"]["expectations"] = str((suite.folder / suite.data.expectations).absolute())
+        resolved["data"]["expectations"] = direct(suite.folder / suite.data.expectations)
+    if suite.detectors and isinstance(use := suite.detectors.use, list):
+        resolved["detectors"]["use"] = [anchored(each, suite.folder) if is_factory(each) else each for each in use]
     resolved["features"] = {feature.name: feature_spec(feature) for feature in setup.space.features}
     return resolved
 

@@ -1,5 +1,6 @@
 """From a YAML file or a mapping to a validated suite, with errors placed at their lines."""
 
+import os
 from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
@@ -11,13 +12,15 @@ from ruamel.yaml import YAML, MappingNode, Node, SafeConstructor, SequenceNode, 
 
 from riskcheck.errors import InputError
 from riskcheck.suite import schema
-from riskcheck.suite.schema import Suite, locate
+from riskcheck.suite.inheritance import Draft, extended
+from riskcheck.suite.schema import Lines, Suite, locate
 from riskcheck.text import suggestion, without_credentials
 
 MOST_BYTES = 1_000_000
 MOST_NODES = 200_000
 MOST_CHARACTERS = 2_000_000
 MOST_DEPTH = 20
+MOST_PARENTS = 20
 
 _SECTIONS: dict[str, type[schema.Section]] = {
     "model": schema.ModelSpec,
@@ -43,19 +46,46 @@ def load_suite(source: str | PathLike[str] | Mapping[str, Any] | Suite) -> Suite
     if isinstance(source, Suite):
         return source
     path = None if isinstance(source, Mapping) else Path(source)
-    content, lines = _parse(path) if path else (source, {})
+    chain = _chain(Draft(source, {}, None) if isinstance(source, Mapping) else _draft(Path(source)))
+    whole = chain[-1]
+    for child in reversed(chain[:-1]):
+        whole = extended(whole, child, Path(child.content["extends"]).parent)
+    lines = whole.lines
     try:
-        suite = Suite.model_validate(content)
+        suite = Suite.model_validate(whole.content)
     except ValidationError as invalid:
         # A misspelt key is also reported as a missing one; the misspelling is the cause.
         errors = sorted(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise InputError("\n".join(f"{locate(path, lines, e['loc'])}: {_explain(e)}" for e in errors[:10])) from None
     suite._path = path
     suite._lines = lines
+    suite._parents = [each.path for each in chain[1:] if each.path]
     return suite
 
 
-def _parse(path: Path) -> tuple[Any, dict[tuple[str, ...], int]]:
+def _chain(child: Draft) -> list[Draft]:
+    """A suite, the one that it extends, and so on."""
+    chain = [child]
+    while (stated := child.content.get("extends")) is not None:
+        if not isinstance(stated, str | Path) or "://" in str(stated):
+            raise child.error("extends", message="expected the path of one local suite file")
+        path = (child.path.parent if child.path else Path()) / stated
+        if not os.path.isfile(path):
+            raise child.error("extends", message=f"no such file: {path}")
+        files = [each.path for each in chain if each.path]
+        if any(path.samefile(file) for file in files):
+            raise child.error("extends", message=f"a suite extends itself: {' → '.join(map(str, [*files, path]))}")
+        if len(chain) > MOST_PARENTS:
+            raise child.error("extends", message=f"a suite may extend at most {MOST_PARENTS} others in a row")
+        chain.append(child := _draft(path))
+    return chain
+
+
+def _draft(path: Path) -> Draft:
+    return Draft(*_parse(path), path)
+
+
+def _parse(path: Path) -> tuple[Any, Lines]:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     try:
@@ -79,7 +109,7 @@ def _parse(path: Path) -> tuple[Any, dict[tuple[str, ...], int]]:
         raise InputError(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {problem}.{advice}") from None
 
 
-def _lines(path: Path, root: Node) -> dict[tuple[str, ...], int]:
+def _lines(path: Path, root: Node) -> Lines:
     """The line of every key. This walk expands the aliases, so it is where their limits are held."""
     lines = {}
     characters = 0
@@ -90,7 +120,7 @@ def _lines(path: Path, root: Node) -> dict[tuple[str, ...], int]:
                 f"{path}:{line}: with its aliases expanded, a suite may hold at most "
                 f"{MOST_NODES:,} values and {MOST_CHARACTERS:,} characters, nested {MOST_DEPTH} deep"
             )
-        lines[keys] = line
+        lines[keys] = f"{path}:{line}"
     return lines
 
 

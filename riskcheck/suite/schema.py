@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import (
@@ -28,8 +28,11 @@ MOST_CONSTRAINTS = 5_000
 MOST_LEVELS = 10_000
 AUTO = "auto"  # as `model.environment`
 
+Keys = tuple[str, ...]
+Lines = dict[Keys, str]  # where each key is stated, as FILE:LINE
+
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_CHECK = re.compile(rf"\s*([^\s<>=]+)\s*(<=|>=|<|>)\s*({_NUMBER})\s*(%?)\s*")
+_CHECK = re.compile(rf"\s*([^\s<>=]+)\s*(<=|>=|<|>)\s*({_NUMBER})\s*(%|million|billion|)\s*")
 _PERCENTAGE = re.compile(rf"\s*({_NUMBER})\s*%\s*")
 
 
@@ -165,6 +168,8 @@ class DataSpec(Section):
     """Rows that share this column are not independent, and stay together in any split."""
     prediction: str | None = Field(default=None, exclude_if=_is_none)
     """A column of the audit table with what production recorded, which the model must reproduce."""
+    weight: str | None = Field(default=None, exclude_if=_is_none)
+    """A column of the audit table with what is at stake in each row, such as the amount lent."""
     read: ReadOptions = ReadOptions()
     max_rows: Annotated[int, Field(ge=1)] = 10_000
     """More eligible rows than this are sampled by seed."""
@@ -245,7 +250,7 @@ class GateSpec(Section):
     check: Annotated[str, Field(max_length=500), AfterValidator(_check)]
     """A metric, a comparison and a limit, as in `flip_rate <= 0.10`."""
     by: str | None = None
-    """Judge each value of this column apart."""
+    """Judge each value of this column apart; or each quantile bin, if it holds many numbers."""
     level: Literal["fail", "warn"] = "fail"
     """`warn` is reported, but has no effect on the verdict."""
 
@@ -256,8 +261,8 @@ class GateSpec(Section):
     @property
     def parts(self) -> tuple[str, str, float]:
         """The metric, the comparison and the limit."""
-        metric, comparison, limit, percent = _CHECK.findall(self.check)[0]
-        return metric, comparison, float(limit) / (100 if percent else 1)
+        metric, comparison, limit, unit = _CHECK.findall(self.check)[0]
+        return metric, comparison, float(limit) * {"million": 1e6, "billion": 1e9}.get(unit, 1) / 100 ** (unit == "%")
 
 
 Gate = Annotated[
@@ -271,9 +276,18 @@ class TrackingSpec(Section):
     """False keeps row values out of MLflow, the report included."""
 
 
+def _inheritable(schema: dict[str, Any]) -> None:
+    """In the JSON Schema, a suite that extends another needs only its own name."""
+    schema |= {"if": {"required": ["extends"]}, "else": {"required": schema["required"]}, "required": ["name"]}
+
+
 class Suite(Section):
+    model_config = ConfigDict(json_schema_extra=_inheritable)
+
     name: Annotated[str, Field(pattern=r"\S", max_length=200)]
     """The MLflow experiment."""
+    extends: Place | None = Field(default=None, exclude=True)
+    """Another suite's file, whose keys apply unless this one changes them."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     model: ModelSpec = ModelSpec()
     baseline: ModelSpec | None = None
@@ -292,11 +306,17 @@ class Suite(Section):
     tracking: TrackingSpec = TrackingSpec()
 
     _path: Path | None = PrivateAttr(None)
-    _lines: dict[tuple[str, ...], int] = PrivateAttr({})
+    _lines: Lines = PrivateAttr({})
+    _parents: list[Path] = PrivateAttr([])
 
     @property
     def path(self) -> Path | None:
         return self._path
+
+    @property
+    def parents(self) -> list[Path]:
+        """The files that it extends, nearest first."""
+        return self._parents
 
     @property
     def folder(self) -> Path:
@@ -325,8 +345,17 @@ class Suite(Section):
             raise self.error(*keys, message=str(error)) from None
 
 
-def locate(path: Path | None, lines: dict[tuple[str, ...], int], keys: tuple[str | int, ...]) -> str:
+_WITH_PATHS: dict[str, type[Section]] = {"model": ModelSpec, "baseline": ModelSpec, "data": DataSpec}
+PATH_KEYS = {("model", "environment"), ("baseline", "environment")} | {
+    (section, key)
+    for section, spec in _WITH_PATHS.items()
+    for key, field in spec.model_fields.items()
+    if Place in get_args(field.annotation)
+}
+
+
+def locate(path: Path | None, lines: Lines, keys: tuple[str | int, ...]) -> str:
     names = tuple(map(str, keys))
-    line = next((lines[names[:end]] for end in range(len(names), 0, -1) if names[:end] in lines), None)
-    place = f"{path or 'suite'}" + (f":{line}" if line else "")
+    stated = (lines[names[:end]] for end in range(len(names), 0, -1) if names[:end] in lines)
+    place = next(stated, f"{path or 'suite'}")
     return f"{place}: {'.'.join(names)}" if names else place

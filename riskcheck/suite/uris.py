@@ -38,5 +38,18 @@ def anchored(uri: str, folder: Path) -> str:
     """A URI that means the same from any folder."""
     if is_factory(uri):
         file, name = split_factory(uri)
-        return factory_uri(folder.absolute() / file, name)
-    return uri if is_remote(uri) else str(folder.absolute() / uri)
+        return factory_uri(anchored(file, folder), name)
+    return uri if is_remote(uri) else direct(folder / Path(uri).expanduser())
+
+
+def direct(path: Path) -> str:
+    """Absolute, and by no detour through a folder that may not last. Links stay links otherwise."""
+    return str(path.parent.resolve() / path.name if ".." in path.parts else path.absolute())
+
+
+def rebased(uri: str, folder: Path) -> str:
+    """The URI with `folder` before any relative path in it."""
+    if is_factory(uri):
+        file, name = split_factory(uri)
+        return factory_uri(rebased(file, folder), name)
+    return uri if is_remote(uri) or uri.startswith("~/") else str(folder / uri)

@@ -1,8 +1,10 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
@@ -107,9 +109,17 @@ def test_one_broken_suite_neither_stops_the_rest_nor_keeps_its_old_verdict():
     shutil.move(shutil.copytree("out", "kept"), "out")
     assert main(["run", first, "second.yaml", "--out", "out"]) == 0
     assert len(list(Path("out").rglob("result.json"))) == 3
+    index = Path("out/index.html").read_text()
+    links = [Path("out", unquote(link)) for link in re.findall(r'<a href="([^"]+)', index)]
+    assert "2 of 2 suites passed" in index and len(links) == 2 and all(link.is_file() for link in links)
     Path(first).write_text("name: [")
     assert main(["run", first, "second.yaml", "--out", "out"]) == 2
     assert {file.parent for file in Path().rglob("result.json")} == {Path("out/loans"), Path("out/kept")}
+    index = Path("out/index.html").read_text()
+    assert "<title>INCOMPLETE" in index and "1 of 2 suites passed" in index and "Bad input" in index
+    assert main(["run", first, "--out", "out"]) == 2 and not Path("out/index.html").exists()
+    Path("out/index.html").write_text("mine")
+    assert main(["run", first, "second.yaml", "--out", "out"]) == 2 and Path("out/index.html").read_text() == "mine"
 
 
 @pytest.mark.parametrize("arguments", [["run"], ["upload"], ["run", "s.yaml", "--out"], ["run", "s.yaml", "--typo"]])

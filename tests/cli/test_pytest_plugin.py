@@ -36,6 +36,13 @@ def test_suites_are_left_alone_without_the_flag_and_required_with_it(pytester):
     pytester.runpytest().assert_outcomes(passed=1)
 
 
+def test_a_file_that_is_only_part_of_other_suites_is_no_test(pytester):
+    part = loans.SUITE.replace("name: loans\n", "")
+    pytester.makefile(".yaml", base=part, child="name: child\nextends: base.yaml", orphan=part)
+    items = pytester.inline_run("--riskcheck", "--collect-only").getcall("pytest_collection_finish").session.items
+    assert [item.nodeid for item in items] == ["child.yaml::flip_rate <= 0.20", "orphan.yaml::suite"]
+
+
 def test_the_plugin_imports_no_library():
     heavy = "{'numpy', 'pandas', 'pydantic', 'mlflow', 'jinja2'}"
     code = f"import sys, riskcheck.cli.pytest_plugin; print({heavy} & set(sys.modules))"

@@ -3,8 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from riskcheck.evaluation.exposure import exposure_measures
 from riskcheck.evaluation.limits import Limit
+from riskcheck.evaluation.measures import Measure
 from riskcheck.problem.subject import Setup
+from riskcheck.results.figures import figure
 from riskcheck.results.reports.console import print_plan
 from riskcheck.results.tracking import store
 from riskcheck.runner.environments import caller_for
@@ -39,6 +44,11 @@ def _rows(setup: Setup, gate: GateSpec) -> str:
     limit = Limit(*gate.parts, setup.suite.confidence)
     if limit.metric == "median_perceptibility":
         limit = Limit(limit.metric, "<", 0.5, limit.confidence)  # the share of rows on the wrong side of the limit
+    elif limit.metric in ("weighted_flip_rate", "exposure"):
+        rows = setup.candidate.problem.positions
+        spotless = Measure(rows, np.zeros(len(rows)), weights=setup.candidate.weights)
+        bound = exposure_measures(setup, spotless)[limit.metric].bounds(limit.confidence)[1]
+        return f"with no flip at all, its bound over all rows would be {figure(limit.metric, bound)}"
     elif not limit.kind.is_share:
         return "the rows it needs depend on the spread of its values"
     if (least := limit.rows_needed()) is None:

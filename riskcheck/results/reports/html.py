@@ -25,18 +25,19 @@ _STATUSES = ("movable", "out of reach", "derived", "locked")
 def render_report(result: Result) -> str:
     limits = [gate.limit for gate in result.gates if gate.metric == "flip_rate" and not gate.by]
     fields = sorted(result.fields, key=lambda f: (_STATUSES.index(f.status), -f.used, -(f.flips_alone or 0)))
-    return (
-        _environment()
-        .get_template("report.html")
-        .render(
-            result=result,
-            fields=fields,
-            limit=min(limits, default=None),
-            curve=_curve(result, limits),
-            trend=_trend(result, limits),
-            tunings=_tunings(result),
-        )
+    return render_page(
+        "report.html",
+        result=result,
+        fields=fields,
+        limit=min(limits, default=None),
+        curve=_curve(result, limits),
+        trend=_trend(result, limits),
+        tunings=_tunings(result),
     )
+
+
+def render_page(template: str, **content: Any) -> str:
+    return _environment().get_template(template).render(**content)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from riskcheck.results.figures import figure, share
+from riskcheck.results.figures import figure, share, total
 from riskcheck.results.metric_kinds import kind_of
 from riskcheck.results.result import SEVERITY, FieldReach, Gate, GatePart, ModelFacts, ReadingCheck, Result
 from riskcheck.suite import GateSpec
@@ -46,7 +46,14 @@ def headline(result: Result) -> str:
     return (
         f"{flipped} of {counted(result.attacked, 'decision')} can be {outcome} by an edit that an expert would "
         f"not notice (perceptibility up to {result.budget:g}). {safe} are proved safe, and {undecided} are undecided."
-    )
+    ) + exposure(result)
+
+
+def exposure(result: Result) -> str:
+    if not result.weight:
+        return ""
+    lost, rate = (figure(name, result.metrics[name]) for name in ("exposure", "weighted_flip_rate"))
+    return f" The flips carry {lost} of exposure: {rate} of the {total(result.weight.total)} in {result.weight.column}."
 
 
 def cutoff(model: ModelFacts) -> str:
@@ -65,7 +72,7 @@ def requirement(gate: Gate) -> str:
     """A gate in plain words."""
     subject = kind_of(gate.metric).meaning
     comparison = _COMPARISONS[GateSpec(check=gate.check).parts[1]]
-    where = f", for each value of {gate.by}" if gate.by else ""
+    where = f", in each segment of {gate.by}" if gate.by else ""
     verb = "must" if gate.level == "fail" else "should"
     return f"{subject} {verb} be {comparison} {figure(gate.metric, gate.limit)}{where}."
 

@@ -19,7 +19,7 @@ from riskcheck.evaluation.validity import check_tables
 from riskcheck.problem.subject import Setup
 from riskcheck.results.reports import edition
 from riskcheck.results.result import Gate, GatePart, Result
-from riskcheck.runner.record import model_facts
+from riskcheck.runner.record import model_facts, weight_facts
 from riskcheck.suite import GateSpec
 
 # What the evidence settles; the rest of each is wording, or was measured by a search.
@@ -35,7 +35,7 @@ def comparable(result: Result) -> bool:
 
 
 def remeasure(setup: Setup, findings: Findings) -> dict[str, Measure]:
-    return search_measures(findings, None) | table_measures(setup, check_tables(setup))
+    return search_measures(setup, findings, None) | table_measures(setup, check_tables(setup))
 
 
 def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str, Measure]) -> Iterator[str]:
@@ -55,6 +55,7 @@ def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str
         "name": result.name == suite.name,
         "tables": [table.rows for table in result.tables.values()] == [len(table.frame) for table in tables],
         "attacked": result.attacked == len(findings.problem),
+        "weight": result.weight == weight_facts(setup),
         "budget": result.budget == suite.threat.budget,
         "goal": result.goal == str(suite.threat.goal),
         "norm": result.norm == str(suite.threat.norm),
