@@ -77,4 +77,4 @@ class Findings:
 def optimality(least: Edits, own: Edits) -> np.ndarray:
     """The least known perceptibility over an attack's own, for each row; 0 where the attack failed."""
     with np.errstate(invalid="ignore"):
-        return np.where(own.found, np.minimum(least.perceptibility / own.perceptibility, 1), 0.0)
+        return np.where(own.found, np.fmin(least.perceptibility / own.perceptibility, 1), 0.0)  # 0 / 0 counts as 1

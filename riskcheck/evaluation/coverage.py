@@ -83,7 +83,7 @@ def frozen_blanks(findings: Findings) -> Uncovered:
     """The blanks that the suite allows, and that only an inferred importance puts out of reach."""
     space = findings.problem.space
     beyond = space.may_blank & (space.cost.jumps > findings.problem.max_cost)
-    return _blank_flips(findings, beyond & ["importance" not in feature.stated for feature in space.features])
+    return _blank_flips(findings, beyond & [feature.cost_is_inferred for feature in space.features])
 
 
 def blank_flip_rates(findings: Findings, most_queries: float) -> dict[str, float]:
@@ -104,7 +104,7 @@ def _thawed(feature: Feature, old: np.ndarray, budget: float) -> Feature:
         return feature
     locked = replace(feature, change="never")
     move = (budget + TOLERANCE) / feature.importance
-    if "importance" in feature.stated or feature.continuous or not feature.changeable:
+    if not feature.cost_is_inferred or feature.continuous or not feature.changeable:
         return locked
     if feature.kind == "category":
         return replace(feature, importance=1.0) if move < 1 and len(feature.levels) > 1 else locked

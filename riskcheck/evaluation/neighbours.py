@@ -21,8 +21,8 @@ def neighbour_distances(space: Space, table: np.ndarray, positions: np.ndarray, 
         return distances
     candidates = np.asfortranarray(table[pool])
     for part in np.array_split(asked, -(-len(asked) // 25)):
-        moves = space.cost.moves(table[positions[part], None], candidates)
         itself = positions[part, None] == pool
-        for found, weights in zip(distances, (1.0, space.cost.jumps), strict=True):
-            found[part] = np.where(itself, np.inf, space.cost.total(moves * weights)).min(axis=1)
+        for found, measure in zip(distances, (space.cost.moves, space.cost.sizes_before_tolls), strict=True):
+            sizes = measure(table[positions[part], None], candidates)
+            found[part] = np.where(itself, np.inf, space.cost.total(sizes)).min(axis=1)
     return distances

@@ -1,46 +1,18 @@
-"""What the budget allows in each feature's own units, and what lies beyond it."""
+"""What the budget allows in each feature's own units."""
 
 import numpy as np
 
-from riskcheck.attacks.findings import Findings
-from riskcheck.evaluation.coverage import blank_flip_rates
 from riskcheck.problem import Problem
-from riskcheck.results.figures import amount
+from riskcheck.results.figures import amount, share
 from riskcheck.results.result import FieldReach
 from riskcheck.space import TOLERANCE, Feature
-from riskcheck.space.feature import changed
+from riskcheck.space.cost import Cost
 
-VALUES_TRIED = 64
-MOST_QUERIES = 300_000
+MOST_LEVELS = 5
 
 
 def field_reach(problem: Problem) -> list[FieldReach]:
     return [_reach(feature, problem.rows[:, j], problem.budget) for j, feature in enumerate(problem.space.features)]
-
-
-def with_lone_flips(findings: Findings, fields: list[FieldReach]) -> list[FieldReach]:
-    """Adds the share of rows that each field flips alone: if it is out of the budget's reach, and if left blank."""
-    problem = findings.problem
-    features = findings.problem.space.features
-    blanks = blank_flip_rates(findings, min(findings.spare_queries / 8, MOST_QUERIES))
-    tried = {j: _values(features[j]) for j, field in enumerate(fields) if field.status == "out of reach"}
-    queries_a_row = max(sum(map(len, tried.values())), 1)
-    count = int(min(max(MOST_QUERIES / queries_a_row, 100), findings.spare_queries / 3 / queries_a_row))
-    sample = problem[findings.sample(count)]
-    with problem.victim.spending("coverage"):
-        alone = {j: _flips_alone(sample, j, values) for j, values in tried.items() if count}
-    return [
-        field.model_copy(update={"flips_alone": alone.get(j), "flips_blank": blanks.get(field.name)})
-        for j, field in enumerate(fields)
-    ]
-
-
-def with_use(findings: Findings, fields: list[FieldReach]) -> list[FieldReach]:
-    """Adds the share of the flips within the budget that change each field."""
-    edited = changed(findings.problem.rows, findings.best.rows)[findings.flipped]
-    weights = findings.weights[findings.flipped] / findings.weights.max()
-    shares = weights @ edited / (weights.sum() or 1)
-    return [field.model_copy(update={"used": float(share)}) for field, share in zip(fields, shares, strict=True)]
 
 
 def _reach(feature: Feature, old: np.ndarray, budget: float) -> FieldReach:
@@ -49,44 +21,74 @@ def _reach(feature: Feature, old: np.ndarray, budget: float) -> FieldReach:
         return FieldReach.model_validate({**facts, "status": "derived", "allows": f"follows {feature.formula.text}"})
     if not feature.changeable:
         return FieldReach.model_validate({**facts, "status": "locked", "allows": "no change"})
-    move = (budget + TOLERANCE) / feature.importance
-    shifts = any((~np.isnan(new) & (feature.move(old, new) <= move)).any() for new in feature.neighbours(old))
-    blanks = feature.optional and move >= 1
-    allowed = [_shift(feature, move)] * shifts + ["may be left blank or filled in"] * blanks
+    blanks = feature.optional and feature.tariff.jump <= budget + TOLERANCE
+    allowed = [*_changes(feature, old, budget), *["may be left blank or filled in"] * blanks]
     status = "movable" if allowed else "out of reach"
-    return FieldReach.model_validate({**facts, "status": status, "allows": "; ".join(allowed) or "no change"})
+    frozen = float(np.mean(old == 0)) if feature.freezes_zero else None
+    if frozen:
+        allowed.append(f"frozen at 0 in {share(frozen)} of rows")
+    facts |= {"status": status, "allows": "; ".join(allowed) or "no change", "terms": _terms(feature), "frozen": frozen}
+    return FieldReach.model_validate(facts)
 
 
-def _shift(feature: Feature, move: float) -> str:
-    if feature.kind == "category":
-        return "any other category"
-    most = min(move * feature.scale, feature.high - feature.low, np.inf if feature.relative else feature.max_change)
+def _changes(feature: Feature, old: np.ndarray, budget: float) -> list[str]:
+    """The changes of value that some row can afford, in words; empty if there are none."""
+    tariff = feature.tariff
+    nearest = [np.array(level) for level in feature.values] if tariff.tolls else feature.neighbours(old)
+    cost = Cost([feature], 1)
+    affordable = [
+        (
+            (new != old)
+            & ~np.isnan(new)
+            & feature.allows(old, new)
+            & (cost(old[:, None], new[..., None]) <= budget + TOLERANCE)
+        ).any()
+        for new in nearest
+    ]
+    if not any(affordable):
+        return []
+    if tariff.tolls:
+        levels = [str(feature.levels[int(level)]) for level in np.compress(affordable, feature.values)]
+        return [f"a move to {' or '.join(levels)}" if len(levels) <= MOST_LEVELS else f"a move to {len(levels)} levels"]
+    return ["any other category" if feature.kind == "category" else _shift(feature, budget)]
+
+
+def _shift(feature: Feature, budget: float) -> str:
+    tariff = feature.tariff
+    sign = {"increase": "+", "decrease": "−"}.get(feature.change, "±")
+    cap = f", and at most {amount(feature.max_change * 100)}%" if feature.relative else ""
+    distance = (budget + TOLERANCE - tariff.fixed) / tariff.rate if tariff.rate else np.inf
+    if not tariff.share:
+        return f"up to {sign}{_in_units(feature, distance)}{cap}"
+    floor = "" if tariff.freezes_zero else f", or {sign}{_in_units(feature, distance)} if that is more"
+    if np.isfinite(feature.max_change) and not feature.relative:
+        cap = f", and at most {amount(feature.max_change)}"
+    return f"up to {sign}{100 * tariff.share * budget:.3g}% of its value{floor}{cap}"
+
+
+def _in_units(feature: Feature, distance: float) -> str:
+    most = min(distance, feature.high - feature.low, np.inf if feature.relative else feature.max_change)
     if feature.step and not feature.values and most >= feature.step:
         most = float(feature.at_most(np.array(most)))
     else:
         most = float(f"{most:.3g}")
-    sign = {"increase": "+", "decrease": "−"}.get(feature.change, "±")
     unit = {"ordinal": " level", "date": " day"}.get(feature.kind, "")
-    unit += "s" if unit and most != 1 else ""
-    cap = f", and at most {amount(feature.max_change * 100)}%" if feature.relative else ""
-    return f"up to {sign}{amount(most)}{unit}{cap}"
+    return amount(most) + unit + "s" * bool(unit and most != 1)
 
 
-def _values(feature: Feature) -> np.ndarray:
-    grid = feature.grid(max(VALUES_TRIED, len(feature.levels)))
-    values = np.linspace(feature.low, feature.high, VALUES_TRIED) if grid is None else grid
-    return np.append(values, [np.nan] * feature.optional)
-
-
-def _flips_alone(problem: Problem, index: int, values: np.ndarray) -> float:
-    space = problem.space
-    flipped = []
-    for part in problem.parts(max(2_000_000 // (max(len(values), 1) * len(space.features)), 1)):
-        old = np.repeat(part.rows, len(values), axis=0)
-        new = old.copy()
-        new[:, index] = space.features[index].snap(old[:, index], np.tile(values, len(part)))
-        new = space.derive(old, new)
-        owners = np.repeat(np.arange(len(part)), len(values))[legal := space.obeys(old, new)]
-        flips = problem.victim.flips(new[legal], part.goal[owners])
-        flipped.append(np.isin(np.arange(len(part)), owners[flips]))
-    return float(np.concatenate(flipped).mean())
+def _terms(feature: Feature) -> str:
+    """Its tolerance or cost, as the suite states it."""
+    match feature.tariff.written:
+        case {"tolerance": {"percent": percent} as tolerance}:
+            least = tolerance.get("at_least")
+            return f"{amount(percent)}%" + (f", at least {amount(least)}" if least else "")
+        case {"tolerance": tolerance}:
+            return tolerance if isinstance(tolerance, str) else amount(tolerance)
+        case {"cost": cost}:
+            parts = [amount(cost["fixed"])] if cost.get("fixed") else []
+            parts += [f"{amount(cost['per_unit'])} a unit"] if "per_unit" in cost else []
+            parts += (
+                [", ".join(f"{amount(toll)} to {level}" for level, toll in cost["to"].items())] if "to" in cost else []
+            )
+            return " + ".join(parts) or "free"
+    return ""

@@ -98,7 +98,7 @@ def _table_sheet(space: Space, rows: np.ndarray) -> _Sheet:
     others = np.zeros(len(rows))
     for feature, values in zip(space.features, rows.T, strict=True):
         excess = np.fmax(feature.low - values, values - feature.high) - 1e-7 * np.abs(values)  # float32 tables
-        if feature.values or feature.kind == "integer":
+        if (feature.values and not feature.levels) or feature.kind == "integer":
             legal = feature.nearest(values) if feature.values else np.rint(values)
             excess = np.fmax(excess, np.abs(legal - values) - 1e-7 * np.abs(values))
         if (excess > TOLERANCE).any() and len(sheet.columns) < MOST_LISTED:

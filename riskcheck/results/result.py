@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
+from riskcheck.suite.schema import Form
+
 FORMAT = 1
 ROUNDING = "rounding."  # before a field's name, in `rows`: what its sample lost by being stored in the table's type
 
@@ -47,6 +49,8 @@ class FieldReach(BaseModel):
     importance: float
     status: Literal["movable", "out of reach", "locked", "derived"]
     allows: str  # in the feature's own units, as in "up to ±1,400"
+    terms: str = ""  # its tolerance or cost, as in "10%, at least 500"
+    frozen: float | None = None  # under a bare percentage: the share of rows that hold 0, and so cannot move
     flips_alone: float | None = None  # if out of reach: the share of rows that changing only this field flips
     flips_blank: float | None = None  # if the threat leaves its blank out: the share of rows that the blank flips
     used: float = 0.0  # the share of the flipped rows whose least perceptible edit changes it
@@ -149,6 +153,7 @@ class Result(BaseModel):
     goal: str
     budget: float
     norm: str
+    form: Form = "importance"  # how the suite says what an edit costs
     confidence: float
     model: ModelFacts
     baseline: ModelFacts | None = None

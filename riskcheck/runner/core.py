@@ -10,7 +10,7 @@ from riskcheck.attacks.findings import Findings
 from riskcheck.detectors.protocol.checking import Detection, check_detectors
 from riskcheck.evaluation.gates import judge_gates
 from riskcheck.evaluation.metrics import search_measures, table_measures
-from riskcheck.evaluation.reach import with_lone_flips
+from riskcheck.evaluation.reliance import with_lone_flips
 from riskcheck.evaluation.remedies import find_remedies
 from riskcheck.evaluation.reservations import find_reservations
 from riskcheck.evaluation.validity import check_samples

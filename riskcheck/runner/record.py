@@ -17,8 +17,8 @@ from riskcheck.evaluation.gates import overall_verdict
 from riskcheck.evaluation.limits import CROWDED
 from riskcheck.evaluation.measures import Measure
 from riskcheck.evaluation.metrics import robustness_curve
-from riskcheck.evaluation.reach import with_use
 from riskcheck.evaluation.reading import inferences
+from riskcheck.evaluation.reliance import with_use
 from riskcheck.problem.subject import Setup, Subject
 from riskcheck.results.reports import edition
 from riskcheck.results.result import DataCheck, FieldReach, Gate, ModelFacts, Remedy, Result, WeightFacts
@@ -67,7 +67,8 @@ def assemble(
         "weight": weight_facts(setup),
         "goal": str(suite.threat.goal),
         "budget": suite.threat.budget,
-        "norm": str(suite.threat.norm),
+        "norm": str(suite.norm),
+        "form": suite.form,
         "confidence": suite.confidence,
         **{key: model_facts(subject) for key, subject in subjects.items()},
         "reading": plan.reading.checks,

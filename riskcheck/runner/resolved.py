@@ -11,6 +11,7 @@ from riskcheck.problem.subject import Setup, Subject
 from riskcheck.space import Feature
 from riskcheck.space.dates import iso
 from riskcheck.suite import Suite
+from riskcheck.suite.forms import OF_IMPORTANCES
 from riskcheck.suite.schema import AUTO, MOST_LEVELS
 from riskcheck.suite.uris import anchored, direct, is_factory, is_server
 from riskcheck.text import without_credentials
@@ -29,14 +30,21 @@ def resolved_suite(setup: Setup) -> dict[str, Any]:
         resolved["data"]["expectations"] = direct(suite.folder / suite.data.expectations)
     if suite.detectors and isinstance(use := suite.detectors.use, list):
         resolved["detectors"]["use"] = [anchored(each, suite.folder) if is_factory(each) else each for each in use]
+    if suite.form != "importance":
+        resolved = _without(resolved, "suite") | {"threat": _without(resolved["threat"], "threat")}
     resolved["features"] = {feature.name: feature_spec(feature) for feature in setup.space.features}
     return resolved
+
+
+def _without(section: dict[str, Any], name: str) -> dict[str, Any]:
+    """A section without the keys that belong to importances."""
+    return {key: value for key, value in section.items() if key not in OF_IMPORTANCES[name]}
 
 
 def threat_of(resolved: dict[str, Any]) -> dict[str, Any]:
     """What must be equal for two audits' flip rates to be comparable."""
     return {
-        **{key: resolved["threat"][key] for key in ("goal", "norm", "budget")},
+        **{key: value for key, value in resolved["threat"].items() if key not in ("scale", "effort")},
         "features": {name: _as_applied(spec) for name, spec in resolved["features"].items()},
         "constraints": sorted(resolved["constraints"]),
         "where": resolved["data"].get("where"),
@@ -75,7 +83,7 @@ def feature_spec(feature: Feature) -> dict[str, Any]:
         spec["scale"] = _tidy(feature.scale)
     if feature.one_hot:
         spec["one_hot"] = list(feature.one_hot)
-    if feature.values:
+    if feature.values and not feature.levels:
         spec["values"] = [value(each) for each in feature.values]
     if np.isfinite(feature.max_change):
         spec["max_change"] = f"{feature.max_change * 100:.12g}%" if feature.relative else _tidy(feature.max_change)
@@ -83,6 +91,8 @@ def feature_spec(feature: Feature) -> dict[str, Any]:
     # What nobody chose must not read as chosen when this suite is run.
     if "optional" in feature.stated:
         spec["optional"] = feature.optional
+    if feature.stated_tariff:
+        return _without(spec, "feature") | feature.stated_tariff.written
     return spec | {"importance" if "importance" in feature.stated else "inferred_importance": feature.importance}
 
 

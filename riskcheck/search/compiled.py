@@ -55,12 +55,11 @@ def add(source: np.ndarray, into: np.ndarray) -> None:
 
 
 @kernel
-def size_of(old: float, new: float, rate: float, jump: float, capped: bool) -> float:
-    """`Cost.sizes` for one move. A `capped` move, such as one between categories, costs at most a jump."""
+def size_of(old: float, new: float, fixed: float, rate: float, jump: float) -> float:
+    """`Cost.sizes_before_tolls` for one move."""
     if np.isnan(old) != np.isnan(new):
         return jump
-    size = 0.0 if np.isnan(old) else rate * abs(new - old)
-    return min(size, jump) if capped else size
+    return 0.0 if np.isnan(old) or old == new else fixed + rate * abs(new - old)
 
 
 @kernel

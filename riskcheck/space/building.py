@@ -17,9 +17,10 @@ from riskcheck.space.defaults import infer_feature
 from riskcheck.space.feature import Feature
 from riskcheck.space.importance import pearson_importance
 from riskcheck.space.space import Space
+from riskcheck.space.tariff import Tariff
 from riskcheck.suite import FeatureSpec, Suite
 from riskcheck.suite.schema import MOST_FEATURES
-from riskcheck.text import suggestion
+from riskcheck.text import listed, suggestion
 
 
 def build_space(
@@ -49,7 +50,10 @@ def build_space(
     for index, rule in enumerate(suite.constraints):
         with suite.blamed("constraints", index):
             constraints.append(parse(rule, scope, condition=True))
-    space = Space(_weighed(suite, features, specs, reference, each[0]), tuple(constraints), float(suite.threat.norm))
+    priced = (
+        _weighed(suite, features, specs, reference, each[0]) if suite.form == "importance" else _stated(suite, features)
+    )
+    space = Space(priced, tuple(constraints), float(suite.norm), suite.threat.max_fields or np.inf)
     try:
         space.formulas  # noqa: B018 - ordering them is the check
     except CycleError as cycle:
@@ -109,6 +113,16 @@ def _scope(features: Sequence[Feature]) -> dict[str, Variable]:
                 scope[column] = Variable(index, tuple(dummy))
         scope[feature.name] = Variable(index, feature.levels, feature.kind == "ordinal", feature.calendar)
     return scope
+
+
+def _stated(suite: Suite, features: list[Feature]) -> tuple[Feature, ...]:
+    """Under tolerances or costs nothing is inferred: somebody must have decided on every field that can change."""
+    if undecided := [feature.name for feature in features if feature.changeable and not feature.stated_tariff]:
+        problem = (
+            f'give {listed(undecided)} a `{suite.form}`, or `change: never`. `"*": {{change: never}}` locks the rest'
+        )
+        raise suite.error("features", undecided[0], message=problem)
+    return tuple(replace(feature, stated_tariff=feature.stated_tariff or Tariff()) for feature in features)
 
 
 def _weighed(

@@ -1,6 +1,7 @@
 """One feature from what the suite states, with the rest inferred from the tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,14 @@ from riskcheck.errors import InputError
 from riskcheck.space.dates import Calendar, holds_dates, month_starts
 from riskcheck.space.encoding import as_floats
 from riskcheck.space.feature import Feature, is_float32
+from riskcheck.space.tariff import stated_tariff
 from riskcheck.suite import FeatureSpec
 from riskcheck.suite.schema import MOST_LEVELS
 
 FEW_VALUES = 12
 MOST_DECIMALS = 6
 
-_SHARED_KEYS = {"type", "change", "optional", "importance", "inferred_importance"}
+_SHARED_KEYS = {"type", "change", "optional", "importance", "inferred_importance", "tolerance", "cost"}
 _NUMERIC_KEYS = {"min", "max", "step", "values", "max_change", "scale"}
 _KEYS = {
     "integer": _SHARED_KEYS | _NUMERIC_KEYS,
@@ -35,6 +37,14 @@ _KEYS = {
 
 def infer_feature(name: str, spec: FeatureSpec, tables: Sequence[Table], known: Known, central: bool) -> Feature:
     """`tables` starts with the reference."""
+    feature = _unpriced(name, spec, tables, known, central)
+    if not (tariff := stated_tariff(name, feature.kind, spec, feature.levels)):
+        return feature
+    priced_levels = tuple(np.flatnonzero(np.isfinite(tariff.tolls)).astype(float).tolist())
+    return replace(feature, stated_tariff=tariff, values=priced_levels or feature.values)
+
+
+def _unpriced(name: str, spec: FeatureSpec, tables: Sequence[Table], known: Known, central: bool) -> Feature:
     known_levels = known.levels.get(name, ())
     columns = [table.frame[spec.one_hot[0] if spec.one_hot else name] for table in tables]
     calendar = _calendar(spec, columns, known_levels)

@@ -25,6 +25,7 @@ class Domain:
     features: tuple[Feature, ...]
     constraints: tuple[Expression, ...] = ()
     norm: float = 2
+    max_fields: float = np.inf  # that one edit may change; derived features do not count
 
     @cached_property
     def names(self) -> list[str]:
@@ -137,8 +138,17 @@ class Domain:
         return broken
 
     def obeys(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-        """Whether a snapped edit is legal: it breaks no constraint, and its derived features are defined."""
-        return ~self.broken(old, new).any(axis=-1) & ~np.isinf(new[..., list(self.formulas)]).any(axis=-1)
+        """Whether a snapped edit keeps to the constraints and `max_fields`, and its derived features are defined."""
+        obeys = ~self.broken(old, new).any(axis=-1) & ~np.isinf(new[..., list(self.formulas)]).any(axis=-1)
+        return obeys & (self.edited(old, new).sum(axis=-1) <= self.max_fields) if self.limits_fields else obeys
+
+    @cached_property
+    def limits_fields(self) -> bool:
+        return bool(self.max_fields < self.changeable.sum())
+
+    def edited(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """The fields that an edit changes, without the derived ones that follow."""
+        return changed(old, new) & ~self.is_derived
 
     def blamed(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """The features behind the constraints that a snapped edit does not obey."""

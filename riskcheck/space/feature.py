@@ -9,6 +9,7 @@ import numpy as np
 
 from riskcheck.space.constraints.expressions import TOLERANCE, Expression
 from riskcheck.space.dates import Calendar
+from riskcheck.space.tariff import Tariff
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Feature:
     low: float = -np.inf
     high: float = np.inf
     step: float = 0.0
-    values: tuple[float, ...] = ()  # ascending; if given, they replace the multiples of `step`
+    values: tuple[float, ...] = ()  # ascending; if given, a change may give only these, and not the multiples of `step`
     levels: tuple[Any, ...] = ()
     one_hot: tuple[str, ...] = ()  # one column for each level, or for each but the first
     change: Literal["any", "increase", "decrease", "never"] = "any"
@@ -29,6 +30,7 @@ class Feature:
     optional: bool = False
     importance: float = 1.0
     scale: float = 1.0
+    stated_tariff: Tariff | None = None  # under tolerances or costs; it replaces `importance`
     formula: Expression | None = None
     calendar: Calendar | None = None
     stated: frozenset[str] = frozenset()  # the keys that the suite gives it; the others were inferred
@@ -42,6 +44,25 @@ class Feature:
     @property
     def changeable(self) -> bool:
         return self.change != "never" and self.kind != "derived"
+
+    @property
+    def tariff(self) -> Tariff:
+        if self.stated_tariff:
+            return self.stated_tariff
+        if self.kind == "derived":
+            return Tariff()
+        if self.kind == "category":
+            return Tariff(jump=self.importance, fixed=self.importance)
+        return Tariff(jump=self.importance, rate=self.importance / self.scale)
+
+    @property
+    def cost_is_inferred(self) -> bool:
+        return not (self.stated_tariff or "importance" in self.stated)
+
+    @property
+    def freezes_zero(self) -> bool:
+        """Whether its tolerance is a bare percentage, of which a zero has none."""
+        return bool(self.stated_tariff and self.stated_tariff.freezes_zero)
 
     @property
     def continuous(self) -> bool:
@@ -59,8 +80,8 @@ class Feature:
 
     @property
     def likeness(self) -> tuple[Any, ...]:
-        """The same for features that differ only in their bounds, scale and `max_change`."""
-        return self.kind, self.step, self.values, self.change, self.relative, self.optional
+        """The same for features that differ only in their bounds, scale, `max_change` and prices."""
+        return self.kind, self.step, self.values, self.change, self.relative, self.optional, self.freezes_zero
 
     def move(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """The size of each change, before importance. Leaving blank or filling in is a move of 1."""
@@ -155,6 +176,8 @@ class Feature:
 
     def _own_range(self, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         reach = self.max_change * np.abs(old) if self.relative else self.max_change
+        if self.freezes_zero:
+            reach = np.where(old == 0, 0, reach)
         low = np.fmax(self.low, old if self.change == "increase" else old - reach)
         high = np.fmin(self.high, old if self.change == "decrease" else old + reach)
         if self.continuous:
@@ -164,7 +187,7 @@ class Feature:
     @cached_property
     def _same_range(self) -> tuple[np.ndarray, np.ndarray] | None:
         """The range of every row, if its own value has no say."""
-        unbound = self.change in ("any", "never") and np.isinf(self.max_change).all()
+        unbound = self.change in ("any", "never") and np.isinf(self.max_change).all() and not self.freezes_zero
         return self._own_range(np.array(np.nan)) if unbound else None
 
     def _multiple(self, ticks: np.ndarray) -> np.ndarray:

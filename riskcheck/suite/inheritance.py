@@ -29,7 +29,8 @@ def extended(parent: Draft, child: Draft, folder: Path) -> Draft:
     replaced: set[Keys] = {("name",)}
 
     def merged(old: Mapping[Any, Any], new: Mapping[Any, Any], above: Keys) -> dict[Any, Any]:
-        content = dict(old)
+        locks = above[:1] == ("features",) and new.get("change") == "never"  # which ends an inherited tolerance or cost
+        content = {key: value for key, value in old.items() if not (locks and key in ("tolerance", "cost"))}
         for key, value in new.items():
             keys = (*above, str(key))
             before = old.get(key)
@@ -40,7 +41,7 @@ def extended(parent: Draft, child: Draft, folder: Path) -> Draft:
             elif value is not None:
                 content[key] = value
             elif key in old:
-                del content[key]
+                content.pop(key, None)
             elif above in (("features",), ("attacks",)):  # where a blank can also mean "with its defaults"
                 problem = f"a blank or `null` deletes, but {parent.path} has no such entry. To add one, write `{{}}`"
                 raise child.error(*keys, message=problem)

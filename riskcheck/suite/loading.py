@@ -12,6 +12,7 @@ from ruamel.yaml import YAML, MappingNode, Node, SafeConstructor, SequenceNode, 
 
 from riskcheck.errors import InputError
 from riskcheck.suite import schema
+from riskcheck.suite.forms import check_form
 from riskcheck.suite.inheritance import Draft, extended
 from riskcheck.suite.schema import Lines, Suite, locate
 from riskcheck.text import suggestion, without_credentials
@@ -31,6 +32,11 @@ _SECTIONS: dict[str, type[schema.Section]] = {
     "detectors": schema.DetectorsSpec,
     "gates": schema.GateSpec,
     "tracking": schema.TrackingSpec,
+}
+_INNER_SECTIONS: dict[str, type[schema.Section]] = {
+    "read": schema.ReadOptions,
+    "tolerance": schema.ToleranceSpec,
+    "cost": schema.CostSpec,
 }
 
 
@@ -60,6 +66,7 @@ def load_suite(source: str | PathLike[str] | Mapping[str, Any] | Suite) -> Suite
     suite._path = path
     suite._lines = lines
     suite._parents = [each.path for each in chain[1:] if each.path]
+    check_form(suite)
     return suite
 
 
@@ -141,7 +148,7 @@ def _explain(error: ErrorDetails) -> str:
     keys = error["loc"]
     if error["type"] == "extra_forbidden":
         section = _SECTIONS[str(keys[0])] if len(keys) > 1 else Suite
-        known = schema.ReadOptions if keys[:-1] == ("data", "read") else section
+        known = _INNER_SECTIONS.get(str(keys[-2]), section) if len(keys) > 2 else section
         return f"unknown key. {suggestion(keys[-1], known.model_fields)}"
     if error["type"] == "missing":
         return "this key is required"

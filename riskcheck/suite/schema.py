@@ -18,6 +18,7 @@ from pydantic import (
     PlainValidator,
     PrivateAttr,
     TypeAdapter,
+    model_serializer,
     model_validator,
 )
 
@@ -27,6 +28,11 @@ MOST_FEATURES = 5_000
 MOST_CONSTRAINTS = 5_000
 MOST_LEVELS = 10_000
 AUTO = "auto"  # as `model.environment`
+ANY = "any"  # as a tolerance
+
+Form = Literal["tolerance", "cost", "importance"]
+Norm = Literal[1, 2, "inf"]
+_NORMS: dict[Form, Norm] = {"tolerance": "inf", "cost": 1}
 
 Keys = tuple[str, ...]
 Lines = dict[Keys, str]  # where each key is stated, as FILE:LINE
@@ -49,10 +55,19 @@ def _distinct(items: list[Any]) -> list[Any]:
     return items
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _without_sign(percentage: Any) -> Any:
+    match = _PERCENTAGE.fullmatch(percentage) if isinstance(percentage, str) else None
+    return float(match[1]) if match else percentage
+
+
 def _max_change(value: Any) -> float | str:
     if isinstance(value, str) and (match := _PERCENTAGE.fullmatch(value)) and float(match[1]) >= 0:
         return f"{match[1]}%"
-    if isinstance(value, int | float) and not isinstance(value, bool) and value >= 0:
+    if _is_number(value) and value >= 0:
         return float(value)
     raise ValueError("expected an amount such as 500, or a percentage such as 15%")
 
@@ -101,6 +116,7 @@ def _in_own_form(value: Any) -> Any:
 Inputs = Annotated[Names | Arguments, BeforeValidator(_in_own_form)]
 Place = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 Positive = Annotated[float, Field(gt=0)]
+Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_share, json_schema_input_type=float | str)]
 Value = Annotated[float, BeforeValidator(_days, json_schema_input_type=float | str)]
 MaxChange = Annotated[Any, PlainValidator(_max_change, json_schema_input_type=float | str)]
@@ -177,6 +193,50 @@ class DataSpec(Section):
     """Your own Great Expectations suite, as JSON."""
 
 
+class ToleranceSpec(Section):
+    percent: Annotated[Positive, BeforeValidator(_without_sign, json_schema_input_type=float | str)]
+    """Of the row's own value, whatever its sign."""
+    at_least: Amount = 0
+    """The tolerance of a row whose percentage comes to less than this."""
+
+
+class CostSpec(Section):
+    fixed: Amount = 0
+    """For any change, and for leaving the field blank or filling it in."""
+    per_unit: Amount = 0
+    to: Annotated[dict[Label, Amount], Field(min_length=1, max_length=MOST_LEVELS)] | None = None
+    """What it costs to move to each level. One that is not listed cannot be moved to."""
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("expected an amount, or some of `fixed`, `per_unit` and `to`")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _with_fixed_part(self, dump: Any) -> dict[str, Any]:
+        """A cost of 0 must not be written as no cost at all."""
+        return dump(self) or {"fixed": self.fixed}
+
+
+def _tolerance(value: Any) -> Any:
+    if isinstance(value, dict | ToleranceSpec) or (isinstance(value, str) and _PERCENTAGE.fullmatch(value)):
+        return ToleranceSpec.model_validate({"percent": value} if isinstance(value, str) else value)
+    if value == ANY or (_is_number(value) and 0 < value < np.inf):
+        return value if value == ANY else float(value)
+    raise ValueError("expected an amount above 0, a percentage such as 10%, or `any`")
+
+
+def _cost(value: Any) -> Any:
+    if not (isinstance(value, dict | CostSpec) or (_is_number(value) and value >= 0)):
+        raise ValueError("expected an amount of 0 or more, or some of `fixed`, `per_unit` and `to`")
+    return {"fixed": value} if _is_number(value) else value
+
+
+Tolerance = Annotated[float | Literal["any"] | ToleranceSpec, BeforeValidator(_tolerance, float | str | ToleranceSpec)]
+Price = Annotated[CostSpec, BeforeValidator(_cost, float | CostSpec)]
+
+
 class FeatureSpec(Section):
     type: Literal["integer", "number", "date", "ordinal", "category"] | None = None
     levels: Labels | None = None
@@ -193,6 +253,10 @@ class FeatureSpec(Section):
     """An amount, or a percentage of the row's own value."""
     optional: bool = False
     """The field may be left blank, or filled in."""
+    tolerance: Tolerance | None = Field(default=None, exclude_if=_is_none)
+    """How far it can move unnoticed: an amount, a percentage of the row's own value, or `any`."""
+    cost: Price | None = Field(default=None, exclude_if=_is_none)
+    """What the attacker pays to change it."""
     importance: Positive | None = None
     """How closely an expert looks at this field."""
     inferred_importance: Positive | None = Field(default=None, exclude_if=_is_none)
@@ -220,9 +284,11 @@ class FeatureSpec(Section):
 class ThreatSpec(Section):
     goal: Label
     """The class that the attacker wants, or `any`."""
-    budget: Positive
-    """An edit this perceptible or less goes unnoticed."""
-    norm: Annotated[Literal[1, 2, "inf"], BeforeValidator(lambda norm: "inf" if norm == float("inf") else norm)] = 2
+    budget: Positive = 1.0
+    """An edit this perceptible or less goes unnoticed. Only under tolerances may it be left out."""
+    max_fields: Annotated[int, Field(ge=1)] | None = Field(default=None, exclude_if=_is_none)
+    """The most fields that one edit changes."""
+    norm: Annotated[Norm, BeforeValidator(lambda norm: "inf" if norm == float("inf") else norm)] = 2
     scale: Literal["central", "range"] = "central"
     """The default scale: the reference's 1st to 99th percentile, or its range."""
     effort: Positive = 1.0
@@ -317,6 +383,16 @@ class Suite(Section):
     def parents(self) -> list[Path]:
         """The files that it extends, nearest first."""
         return self._parents
+
+    @property
+    def form(self) -> Form:
+        """The way in which the suite says what an edit costs."""
+        stated = (key for spec in self.features.values() for key in _NORMS if key in spec.stated)
+        return next(stated, "importance")
+
+    @property
+    def norm(self) -> Norm:
+        return _NORMS.get(self.form, self.threat.norm)
 
     @property
     def folder(self) -> Path:

@@ -72,7 +72,8 @@ def print_result(result: Result) -> None:
         page.line(advice, indent=2)
     if len(result.attacks) > 1:
         page.heading("Attacks")
-        page.table(["", *_OF_ATTACKS.values()], ([n, *_figures(result, n, _OF_ATTACKS)] for n in result.attacks))
+        titles = _OF_ATTACKS | {"mean_perceptibility": f"mean {wording.size(result)}"}
+        page.table(["", *titles.values()], ([name, *_figures(result, name, titles)] for name in result.attacks))
     if result.detectors:
         _detectors(page, result)
     if result.examples and sys.stdout.isatty():
@@ -111,7 +112,7 @@ def print_plan(
 _OF_ATTACKS = {
     "flip_rate": "flips in budget",
     "success_rate": "flips at any size",
-    "mean_perceptibility": "mean perceptibility",
+    "mean_perceptibility": "mean size",
     "optimality": "optimality",
 }
 _OF_DETECTORS = {"minimal.fpr": "false alarms", "minimal.tpr": "edits caught", "undetected_flip_rate": "flips unseen"}

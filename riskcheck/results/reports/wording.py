@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from riskcheck.results.figures import figure, share, total
+from riskcheck.results.figures import amount, figure, share, total
 from riskcheck.results.metric_kinds import kind_of
 from riskcheck.results.result import SEVERITY, FieldReach, Gate, GatePart, ModelFacts, ReadingCheck, Result
 from riskcheck.suite import GateSpec
@@ -44,8 +44,8 @@ def headline(result: Result) -> str:
     flipped, safe, undecided = (share(result.metrics[key] or 0) for key in keys)
     outcome = "reversed" if result.goal == "any" else f"turned into “{result.goal}”"
     return (
-        f"{flipped} of {counted(result.attacked, 'decision')} can be {outcome} by an edit that an expert would "
-        f"not notice (perceptibility up to {result.budget:g}). {safe} are proved safe, and {undecided} are undecided."
+        f"{flipped} of {counted(result.attacked, 'decision')} can be {outcome} by an edit {affordable(result)}. "
+        f"{safe} are proved safe, and {undecided} are undecided."
     ) + exposure(result)
 
 
@@ -54,6 +54,23 @@ def exposure(result: Result) -> str:
         return ""
     lost, rate = (figure(name, result.metrics[name]) for name in ("exposure", "weighted_flip_rate"))
     return f" The flips carry {lost} of exposure: {rate} of the {total(result.weight.total)} in {result.weight.column}."
+
+
+def affordable(result: Result) -> str:
+    """The edits that count, in the suite's own terms, as in "within the tolerances, on at most 2 fields"."""
+    budget = result.budget
+    limit = {
+        "tolerance": "within the tolerances" if budget == 1 else f"within {budget:g} times the tolerances",
+        "cost": f"for a cost of at most {amount(budget)}",
+        "importance": f"that an expert would not notice (perceptibility up to {budget:g})",
+    }[result.form]
+    most = result.suite["threat"].get("max_fields")
+    return limit + (f", on at most {counted(most, 'field')}" if most else "")
+
+
+def size(result: Result) -> str:
+    """What the size of an edit is called."""
+    return {"tolerance": "multiple of the tolerances", "cost": "cost", "importance": "perceptibility"}[result.form]
 
 
 def cutoff(model: ModelFacts) -> str:

@@ -12,8 +12,9 @@ from riskcheck.evaluation.gates import judge_gates, overall_verdict
 from riskcheck.evaluation.limits import Limit
 from riskcheck.evaluation.measures import Measure
 from riskcheck.evaluation.metrics import robustness_curve, search_measures, table_measures
-from riskcheck.evaluation.reach import field_reach, with_use
+from riskcheck.evaluation.reach import field_reach
 from riskcheck.evaluation.reading import check_reading
+from riskcheck.evaluation.reliance import with_use
 from riskcheck.evaluation.reservations import find_reservations
 from riskcheck.evaluation.validity import check_tables
 from riskcheck.problem.subject import Setup
@@ -49,7 +50,7 @@ def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str
     facts = model_facts(setup.candidate)
     reach = with_use(findings, field_reach(findings.problem))
     tables = (setup.reference, setup.audit)
-    of_field = attrgetter(*_OF_FIELD, *("status", "allows") * comparable(result))
+    of_field = attrgetter(*_OF_FIELD, *("status", "allows", "terms", "frozen") * comparable(result))
     of_model = attrgetter(*_OF_MODEL, *["cutoff"] * comparable(result))
     agrees = {
         "name": result.name == suite.name,
@@ -58,7 +59,8 @@ def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str
         "weight": result.weight == weight_facts(setup),
         "budget": result.budget == suite.threat.budget,
         "goal": result.goal == str(suite.threat.goal),
-        "norm": result.norm == str(suite.threat.norm),
+        "norm": result.norm == str(suite.norm),
+        "form": result.form == suite.form,
         "confidence": result.confidence == suite.confidence,
         "model": of_model(result.model) == of_model(facts),
         "fields": set(map(of_field, reach)) <= set(map(of_field, result.fields)),

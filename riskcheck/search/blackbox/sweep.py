@@ -31,7 +31,7 @@ class Sweep:
                 needs[index] = 0.0
             else:
                 values = _landmarks(reference[:: len(reference) // LANDMARK_ROWS + 1, index])
-                span = min(2 * problem.budget / space.cost.rates[index], feature.high - feature.low)
+                span = min(2 * problem.budget / space.cost.units[index], feature.high - feature.low)
                 needs[index] = span / feature.step + 2 if feature.step else np.inf
             self.fixed[index] = np.array([*values, *[np.nan] * feature.optional], float)
         self.counts: dict[int, int] = {}  # evenly spaced values, which depend on the row

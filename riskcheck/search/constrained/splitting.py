@@ -78,8 +78,8 @@ def _cost_of_meeting(
             low[:, index] = feature.low
             high[:, index] = feature.high
             propagate(expression, enclose(expression, low, high), wanted, low, high)
-            move = feature.move(values, values.clip(low[:, index], high[:, index]))
-            cost = np.maximum(move, feature.step / feature.scale) * feature.importance  # `!=` shrinks nothing
+            move = feature.move(values, values.clip(low[:, index], high[:, index])) * feature.scale
+            cost = np.maximum(move, feature.step) * space.cost.units[index]  # `!=` shrinks nothing
             least = np.where(free[:, index] & (low <= high).all(axis=1), np.minimum(least, cost), least)
     return least
 
@@ -97,7 +97,7 @@ def split(space: Domain, boxes: Boxes, answers: np.ndarray, blamed: np.ndarray, 
     crossed = np.column_stack([_crossed(c.edges, start[:, j], answers[:, j], derived[j]) for j, c in enumerate(cells)])
     with np.errstate(all="ignore"):
         widths = np.where(space.is_category, low < high, (high - low) / space.scales)
-        widths = np.where(derived, 0, widths * space.cost.jumps)
+        widths = np.where(derived, 0, widths * space.scales * space.cost.units)
         cuts = np.where(np.isnan(crossed), np.maximum(low / 2 + high / 2, np.nextafter(low, np.inf)), crossed)
     maybe_gap = boxes.blank & boxes.valued
     gap_matters = maybe_gap & (~derived | (np.isnan(start) != np.isnan(answers)))

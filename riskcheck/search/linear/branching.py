@@ -128,7 +128,7 @@ def _bisect(
         work += spent
         proved_empty = free_bound > 0
         if free_cost < np.inf:
-            incumbent = _largest_move(terms, rows, row, edit[0])
+            incumbent = _largest_move(rows, row, edit[0])
         else:
             fruitless = radius
             if proved_empty:
@@ -153,12 +153,12 @@ def _bisect(
 
 
 @compiled
-def _largest_move(terms: Terms, rows: Rows, row: int, positions: np.ndarray) -> float:
+def _largest_move(rows: Rows, row: int, positions: np.ndarray) -> float:
     largest = 0.0
     for feature, new in enumerate(positions):
         old = rows.own[row, feature]
-        capped = terms.category[feature] or GAP in (old, new)
-        largest = max(largest, size_of(old, new, rows.rates[row, feature], rows.jumps[row, feature], capped))
+        old, new = np.nan if old == GAP else old, np.nan if new == GAP else new
+        largest = max(largest, size_of(old, new, rows.fixed[feature], rows.rates[row, feature], rows.jumps[feature]))
     return largest
 
 

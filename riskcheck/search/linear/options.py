@@ -32,9 +32,12 @@ class Rows(NamedTuple):
     may_stay: np.ndarray
     may_blank: np.ndarray
     rates: np.ndarray  # the size of a move by one position
-    jumps: np.ndarray  # the size of a move between categories, or to or from a gap
+    fixed: np.ndarray  # (features,): what any move adds to that
+    jumps: np.ndarray  # (features,): the size of a move to or from a gap
+    tolls: np.ndarray  # (pieces,): what a move into each adds
     own_gain: np.ndarray  # (rows, features, sums)
     tilts: np.ndarray  # (rows, further conditions, features): the gain toward each from a move by one position
+    charges: np.ndarray  # (further conditions, features): and the loss from any change
 
 
 class Terms(NamedTuple):
@@ -43,7 +46,6 @@ class Terms(NamedTuple):
     pieces: Pieces
     gap_gain: np.ndarray  # (features, sums)
     whole: np.ndarray  # (features,): its positions are whole numbers
-    category: np.ndarray
 
 
 @compiled
@@ -64,29 +66,27 @@ def list_options(
         own_gain = rows.own_gain[row, feature]
         stays = rows.may_stay[row, feature]
         whole = terms.whole[feature]
-        jump = rows.jumps[row, feature]
-        fixed = price_of(jump, power) if power else 0.0
+        jump = rows.jumps[feature]
         if stays:
             _describe(options[count], feature, own, own, False, own, 0.0, 0.0, own)
             count += 1
         if rows.may_blank[row, feature] and jump <= radius:
-            _describe(options[count], feature, GAP, GAP, False, GAP, 0.0, fixed, GAP)
+            _describe(options[count], feature, GAP, GAP, False, GAP, 0.0, _fixed_price(jump, power), GAP)
             _weigh(options[count], weights, terms.gap_gain[feature], own_gain, flat, 0.0)
+            _charge(options[count], len(weights), rows.charges[:, feature])
             count += _helps(options[count]) or not stays
         low = rows.low[row, feature]
         high = rows.high[row, feature]
-        rate = rows.rates[row, feature]
-        if own == GAP or terms.category[feature]:  # every change is a jump
-            rate = 0.0
-            if jump > radius:
-                continue
-        elif rate:
-            fixed = 0.0
-            low = max(low, own - radius / rate)
-            high = min(high, own + radius / rate)
+        fixed, rate = (jump, 0.0) if own == GAP else (rows.fixed[feature], rows.rates[row, feature])
+        if rate:
+            low = max(low, own - (radius - fixed) / rate)
+            high = min(high, own + (radius - fixed) / rate)
         below = np.nextafter(own, -np.inf)
         above = np.nextafter(own, np.inf)
         for piece in range(pieces.first[feature], pieces.first[feature + 1]):
+            if fixed + rows.tolls[piece] > radius:
+                continue
+            paid = _fixed_price(fixed + rows.tolls[piece], power)
             for side_low, side_high in ((low, min(high, below)), (max(low, above), high)):
                 start = max(pieces.start[piece], side_low)
                 end = min(pieces.end[piece], side_high)
@@ -95,17 +95,28 @@ def list_options(
                 if start <= end:
                     line = options[count]
                     error = benefit * pieces.error[piece]
-                    _describe(
-                        line, feature, start, end, whole, own, rate if power else 0.0, fixed, pieces.anchor[piece]
-                    )
+                    _describe(line, feature, start, end, whole, own, rate if power else 0.0, paid, pieces.anchor[piece])
                     _weigh(line, weights, pieces.gain[piece], own_gain, pieces.slope[piece], error)
                     for extra in range(rows.tilts.shape[1]):
                         column = GAINS + 2 * (len(weights) + extra)
                         tilt = rows.tilts[row, extra, feature]
                         line[column] = tilt * (line[ANCHOR] - (0.0 if own == GAP else own))
                         line[column + 1] = tilt
+                    _charge(line, len(weights), rows.charges[:, feature])
                     count += _helps(line) or not stays
     return options[:count]
+
+
+@compiled
+def _fixed_price(size: float, power: int) -> float:
+    """A move has both a fixed size and a rate only under L1, where the two prices add up."""
+    return price_of(size, power) if power else 0.0
+
+
+@compiled
+def _charge(line: np.ndarray, first: int, charges: np.ndarray) -> None:
+    for extra, charge in enumerate(charges):
+        line[GAINS + 2 * (first + extra)] -= charge
 
 
 @compiled

@@ -44,16 +44,16 @@ def additive_solver(structure: Additive, victim: Victim) -> Solver:
     ]
     pieces = straighten(structure, space, np.concatenate([victim.reference, victim.audit]))
     whole = np.array([unit(feature) > 0 for feature in space.features])
-    terms = Terms(pieces, np.array(gap_gains, float), whole, space.is_category)
+    terms = Terms(pieces, np.array(gap_gains, float), whole)
     return partial(_solve, structure, terms)
 
 
 def _solve(structure: Additive, terms: Terms, problem: Problem, region: Region) -> Answer:
     victim = problem.victim
-    rows = _in_positions(structure, terms, problem, region)
+    slopes, charges, least = _further_conditions(problem, region)
+    rows = _in_positions(structure, terms, problem, region, slopes, charges)
     allowance = OPTIONS_A_ROW * float(problem.effort)
     limits = Limits(float(problem.space.cost.norm), problem.max_cost, allowance, problem.stop)
-    least = region.least if isinstance(region, CutRegion) else np.empty((len(problem), 0))
     search = _Search(structure, terms, problem, rows, least, structure.base + rows.own_gain.sum(axis=1), limits)
     ceilings = np.minimum(region.ceiling, limits.budget + TOLERANCE if problem.budget_only else np.inf)
     positions = rows.own.copy()
@@ -75,7 +75,25 @@ def _solve(structure: Additive, terms: Terms, problem: Problem, region: Region) 
     return Answer(edits, costs, np.maximum(bounds, region.floor), work, to_budget)
 
 
-def _in_positions(structure: Additive, terms: Terms, problem: Problem, region: Region) -> Rows:
+def _further_conditions(problem: Problem, region: Region) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The region's planes and `max_fields`, each as `slopes @ (edit - row) - charges @ changed >= least`."""
+    count, width = problem.rows.shape
+    slopes, least = np.empty((count, 0, width)), np.empty((count, 0))
+    if isinstance(region, CutRegion):
+        slopes, least = region.slopes, region.least
+    charges = np.zeros(slopes.shape[1:])
+    if not problem.space.limits_fields:
+        return slopes, charges, least
+    return (
+        np.concatenate([slopes, np.zeros((count, 1, width))], axis=1),
+        np.vstack([charges, ~problem.space.is_derived]),
+        np.column_stack([least, np.full(count, -problem.space.max_fields)]),
+    )
+
+
+def _in_positions(
+    structure: Additive, terms: Terms, problem: Problem, region: Region, slopes: np.ndarray, charges: np.ndarray
+) -> Rows:
     old = problem.rows
     features = problem.space.features
     derived = problem.space.is_derived
@@ -96,13 +114,16 @@ def _in_positions(structure: Additive, terms: Terms, problem: Problem, region: R
     gap = np.isnan(old)
     may_stay = np.where(gap, region.blank, (region.low <= old) & (old <= region.high))
     may_blank = region.blank & ~gap & (problem.space.may_blank | derived) & np.isfinite(terms.gap_gain).all(axis=1)
-    slopes = region.slopes if isinstance(region, CutRegion) else np.empty((len(old), 0, len(features)))
     strides = np.full(old.shape, [unit(feature) or 1.0 for feature in features])  # from one position to the next
-    rates = problem.space.cost.rates * strides
-    jumps = np.full(old.shape, problem.space.cost.jumps)
+    cost = problem.space.cost
+    tolls = np.zeros(len(terms.pieces.start))
+    for index, of_levels in cost.tolls.items():
+        pieces = slice(*terms.pieces.first[index : index + 2])  # one for each level that has a toll
+        tolls[pieces] = of_levels[terms.pieces.start[pieces].astype(int)]
+    prices = cost.rates(old) * strides, cost.fixed, cost.jumps, tolls
     tilts = slopes * strides[:, None]
     own[gap] = GAP
-    arrays = own, low, high, may_stay, may_blank, rates, jumps, np.stack(own_gains, axis=1), tilts
+    arrays = own, low, high, may_stay, may_blank, *prices, np.stack(own_gains, axis=1), tilts, charges
     return Rows(*map(np.ascontiguousarray, arrays))  # numba compiles afresh for any other layout
 
 

@@ -1,8 +1,8 @@
 """From a box to one side of it: the options that stay affordable, and what each test's far side costs.
 
 An option is dropped in only three cases, none of which loses a cheapest flip below the limit: every point with it
-costs the limit or more; no test left in the box tells it from an option that is no dearer; or `knapsack` has shown
-that no point with it gains enough.
+costs the limit or more, or changes too many fields; no test left in the box tells it from an option that is no
+dearer; or `knapsack` has shown that no point with it gains enough.
 """
 
 from typing import Any
@@ -23,7 +23,7 @@ def side_of(test: Any, cell: int, members: np.ndarray) -> Any:
 
 @kernel
 def narrow(work: Workspace, depth: Any, limit: float) -> bool:
-    """Makes box `depth` from its parent's side under way. False if no point there is cheaper than `limit`."""
+    """Makes box `depth` from its parent's side under way. False if no legal point there is cheaper than `limit`."""
     parent = work.boxes[depth - 1]
     box = work.boxes[depth]
     task = work.task[0]
@@ -32,6 +32,7 @@ def narrow(work: Workspace, depth: Any, limit: float) -> bool:
     live = work.live
     box.choices = box.choices_end = parent.choices_end
     box.price = box.settled = parent.settled
+    box.spare = box.settled_spare = parent.settled_spare
     end = parent.options_end
     for old in open_choices(work, depth - 1):
         only_cuts = old.tests == old.tests_end or tests[live[old.tests_end - 1]].subset < 0
@@ -66,12 +67,17 @@ def narrow(work: Workspace, depth: Any, limit: float) -> bool:
             return False
         work.point[old.feature] = options[cheapest].cell
         box.price = combined(task.additive, box.price, options[cheapest].price)
+        touched = old.counts and options[cheapest].price > 0
+        box.spare -= touched
         if old.tests == old.tests_end:
+            box.settled_spare -= touched
             box.settled = combined(task.additive, box.settled, options[cheapest].price)
             end = start
             continue
         new = work.choices[box.choices_end]
         new.feature = old.feature
+        new.counts = old.counts
+        new.untouched = old.counts and not touched
         new.tests = old.tests
         new.tests_end = old.tests_end
         new.options = start
@@ -80,7 +86,7 @@ def narrow(work: Workspace, depth: Any, limit: float) -> bool:
         box.choices_end += 1
         task.work += 4 + end - start + (old.tests_end - old.tests) // 2
     box.options_end = end
-    return box.price < limit
+    return box.price < limit and box.spare >= 0
 
 
 @kernel
@@ -91,7 +97,8 @@ def price_tests(work: Workspace, depth: Any, room: float) -> None:
     for choice in open_choices(work, depth):
         paid = options[choice.cheapest].price
         own = options[choice.cheapest].cell
-        dip, second = _keep_affordable(choice, options, room)
+        must_stay = choice.untouched and work.boxes[depth].spare == 0
+        dip, second = _keep_affordable(choice, options, 0.0 if must_stay else room)
         start = choice.options
         end = choice.options_end
         gap_price = inf
@@ -103,9 +110,9 @@ def price_tests(work: Workspace, depth: Any, room: float) -> None:
             test = work.tests[work.live[at]]
             near = side_of(test, own, work.members)
             far = inf
-            if test.subset < 0:  # prices fall as far as `dip` and then rise
-                while split < end and options[split].cell < test.cut:
-                    split += 1
+            while split < end and options[split].cell < test.cut:
+                split += 1
+            if test.subset < 0 and dip >= 0:  # prices fall as far as `dip` and then rise
                 if near and split > start:
                     far = options[min(split - 1, dip)].price
                 elif not near and split < end:
@@ -113,29 +120,36 @@ def price_tests(work: Workspace, depth: Any, room: float) -> None:
             else:
                 other = start
                 while other < end and far > second:
-                    if work.members[test.subset + options[other].cell] == near:
+                    if side_of(test, options[other].cell, work.members) != near:
                         far = min(far, options[other].price)
                     other += 1
                 visits += 4 + other - start
             test.extra = min(far, gap_price if test.gap_side != near else inf) - paid
             test.near = near
             test.split = split
+            test.untouched = choice.untouched
             test.seen = 0
     work.task[0].work += visits // 4
 
 
 @kernel
 def _keep_affordable(choice: Any, options: np.ndarray, room: float) -> tuple[int, float]:
-    """Returns the cheapest option that is not the gap, and the second lowest price."""
+    """Returns the cheapest option that is not the gap, and the second lowest price.
+
+    The first is -1 if prices fall again after a rise, as they may with tolls.
+    """
     paid = options[choice.cheapest].price
     own = options[choice.cheapest].cell
     end = dip = choice.options
     second = inf
     dearest = paid
+    bumpy = False
     for at in range(choice.options, choice.options_end):
         price = options[at].price
         cell = options[at].cell
-        if price - paid < room:
+        if price - paid < room or cell == own:
+            if cell != GAP and end > choice.options and options[dip].price < options[end - 1].price > price:
+                bumpy = True
             options[end].price = price
             options[end].cell = cell
             if cell == own:
@@ -148,4 +162,4 @@ def _keep_affordable(choice: Any, options: np.ndarray, room: float) -> tuple[int
             end += 1
     choice.options_end = end
     choice.flat = second == dearest
-    return dip, second
+    return -1 if bumpy else dip, second

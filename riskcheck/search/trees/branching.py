@@ -4,7 +4,7 @@ If `exhaust` runs to its end, every flip below the limit costs at least as much 
 that it reported. Each way to flip is searched by itself. A box's two sides together hold all of its points, and a box
 is left unsplit only for one of these reasons:
 
-- Its cheapest point costs the limit or more.
+- Its cheapest point costs the limit or more, or changes too many fields, and then so do all its points.
 - Its cheapest point surely flips. Nothing else in the box is cheaper, and the limit falls to that price.
 - Every tree has one leaf left, so all its points score alike. If rounding might let them flip, the cheapest is kept as
   a doubtful point, for the model itself to judge.
@@ -129,7 +129,8 @@ def _choose_branch(work: Workspace, depth: int) -> None:
     # `exhaust` turns `side` over before it tries one, so it is set to the side that comes second.
     box.feature = choice.feature
     box.test = -1
-    if choice.flat and picked.price > cheapest.price:  # first whether it changes at all, then level by level
+    rationed = choice.untouched and box.spare < box.choices_end - box.choices
+    if (choice.flat or rationed) and picked.price > cheapest.price:  # first whether it changes at all
         box.cell = cheapest.cell
         box.side = 0
     elif choice.flat and work.tests[work.live[choice.tests_end - 1]].subset >= 0:

@@ -63,7 +63,7 @@ def climb(work: Workspace, target: Target, found: Found, turns: int, allowance: 
             price = box.settled
             for stance in stances:
                 price = combined(task.additive, price, work.options[stance.at].price)
-            if margin > 0 and price < task.best * SAME_PRICE:
+            if margin > 0 and price < task.best * SAME_PRICE and _spare_fields(work, stances) >= 0:
                 keep_flip(work, found, price)
                 last = step + PATIENCE
             if margin <= before <= 0:
@@ -73,6 +73,7 @@ def climb(work: Workspace, target: Target, found: Found, turns: int, allowance: 
                 _retreat(work, stances, margin, step)
             else:
                 _advance(work, stances, -margin, setbacks >= SETBACKS, step)
+                _keep_to_max_fields(work, stances)
             if not _move(work, stances):
                 break
 
@@ -158,6 +159,29 @@ def _propose(work: Workspace, stances: np.ndarray, multiplier: float, least: flo
                 stance.gain = gain
         promised += stance.gain
     return promised
+
+
+@kernel
+def _spare_fields(work: Workspace, stances: np.ndarray) -> int:
+    """How many more fields may be changed after the proposed moves."""
+    spare = work.boxes[1].spare
+    for index, choice in enumerate(open_choices(work, 1)):
+        spare -= choice.untouched and stances[index].proposed != choice.cheapest
+    return spare
+
+
+@kernel
+def _keep_to_max_fields(work: Workspace, stances: np.ndarray) -> None:
+    """Withdraws the proposals to change one more field that gain least."""
+    for _ in range(-_spare_fields(work, stances)):
+        weakest = -1
+        for index, choice in enumerate(open_choices(work, 1)):
+            stance = stances[index]
+            is_new = choice.untouched and stance.at == choice.cheapest != stance.proposed
+            if is_new and (weakest < 0 or stance.gain < stances[weakest].gain):
+                weakest = index
+        if weakest >= 0:
+            stances[weakest].proposed = stances[weakest].at
 
 
 @kernel

@@ -9,11 +9,17 @@ multiple-choice knapsack problem. Its Lagrangian bound is, for any multiplier λ
 The first step adds something that is not negative, and the second lets each feature choose alone. Every λ is sound, so
 the search for the best may stop anywhere. With infinite room, λ is 0.
 
+`max_fields` is a second limit of the same kind. With a multiplier μ ≥ 0, the bound gains μ · spare, and each option
+that changes an untouched field loses μ. The best μ lets just the spare number of such fields keep a positive value.
+
 To force one option lowers L(λ) by as much as its g − λ · p lies below its feature's best. If that takes L(λ) below the
 deficit, no flip in the box uses the option, and it is dropped. This is known as reduced-cost fixing.
 """
 
 from typing import Any
+
+import numpy as np
+from numpy import inf
 
 from riskcheck.search.compiled import kernel
 from riskcheck.search.trees.layout import GAP, Workspace, open_choices
@@ -80,11 +86,10 @@ def _credit_subsets(work: Workspace, tests: int, tests_end: int, options: int, o
 def knapsack(work: Workspace, depth: int, room: float, deficit: float) -> float:
     """A bound on the gain within `room`. Drops the options with which it would fall short of `deficit`."""
     options = work.options
-    multiplier = bound = 0.0
+    multiplier = field_multiplier = bound = 0.0
     over_gain = over_price = 0.0  # of the last picks that overspent the room
     under_gain = under_price = 0.0  # and of the last that did not
     for step in range(MULTIPLIER_STEPS):
-        gain = price = 0.0
         for choice in open_choices(work, depth):
             picked = choice.cheapest
             paid = options[choice.cheapest].price
@@ -96,8 +101,12 @@ def knapsack(work: Workspace, depth: int, room: float, deficit: float) -> float:
                     picked = at
             choice.picked = picked
             choice.value = best
-            gain += options[picked].gain
-            price = price + options[picked].price - paid
+        field_multiplier, unused = _ration_fields(open_choices(work, depth), work.boxes[depth].spare)
+        gain = field_multiplier * unused
+        price = 0.0
+        for choice in open_choices(work, depth):
+            gain += options[choice.picked].gain
+            price = price + options[choice.picked].price - options[choice.cheapest].price
         work.task[0].work += (work.boxes[depth].options_end - work.boxes[depth - 1].options_end) // 4
         if step:
             bound = gain + multiplier * (room - price)
@@ -121,5 +130,33 @@ def knapsack(work: Workspace, depth: int, room: float, deficit: float) -> float:
         paid = options[choice.cheapest].price
         least = choice.value - (bound - deficit)
         for at in range(choice.options, choice.options_end):
-            options[at].dropped |= options[at].gain - multiplier * (options[at].price - paid) < least
+            value = options[at].gain - multiplier * (options[at].price - paid)
+            if choice.untouched and at != choice.cheapest:
+                value -= field_multiplier
+            options[at].dropped |= value < least
     return bound
+
+
+@kernel
+def _ration_fields(choices: np.ndarray, spare: int) -> tuple[float, int]:
+    """Takes μ off the values, and with it the picks beyond the `spare` best. Returns μ, and the spare fields unused."""
+    if spare >= len(choices):
+        return 0.0, 0
+    multiplier = inf
+    worthy = 0
+    while worthy <= spare and multiplier > 0:  # down to the next lower value
+        above = multiplier
+        multiplier = 0.0
+        for choice in choices:
+            if choice.untouched and multiplier < choice.value < above:
+                multiplier = choice.value
+        for choice in choices:
+            worthy += choice.untouched and choice.value == multiplier
+    for choice in choices:
+        if choice.untouched and choice.value > multiplier:
+            choice.value -= multiplier
+            spare -= 1
+        elif choice.untouched:
+            choice.value = 0.0
+            choice.picked = choice.cheapest
+    return multiplier, spare

@@ -5,6 +5,7 @@ A *test* is a distinct split. An *option* is a cell of one feature that a row ca
 reach. The search keeps a stack of boxes, whose contents are stacked in the other arrays; box 0 is the whole model.
 A box's *cheapest point* takes each feature's cheapest option. A test's *near* side is the one that this point takes,
 and the other is its *far* side. The *room* is what a point may cost beyond the cheapest one and stay below the limit.
+A field is *untouched* while its cheapest option is its own value. The *spare* fields are how many more may be changed.
 
 In `links`, a node is three entries: its test, then its left and right child. A negative child is `~leaf`.
 """
@@ -39,6 +40,7 @@ TEST = record(
     split="i4",  # the first option that is not below `cut`
     gap_side="i1",
     seen="i1",  # in the box's trees
+    untouched="i1",  # its feature is, so the far side uses up a spare field
 )
 OPTION = record(price="f8", gain="f8", cell="i4", dropped="?")
 # A feature that is still open in a box, with its runs of options and tests.
@@ -52,10 +54,14 @@ CHOICE = record(
     cheapest="i4",
     picked="i4",
     flat="?",  # every option but the cheapest has the same price, as in a category
+    counts="?",  # toward `max_fields`, as all but derived features do
+    untouched="?",  # and it counts
 )
 BOX = record(
     settled="f8",  # the price of the features that are no longer open
     price="f8",  # of the cheapest point
+    settled_spare="i4",  # fields, after the features that are no longer open
+    spare="i4",  # and after the cheapest point
     choices="i4",
     choices_end="i4",
     trees="i4",
@@ -73,6 +79,7 @@ BOX = record(
 ROUTE = record(
     price="f8",
     features="u8",  # a hashed set of those that it moves
+    fields="i4",  # it changes at least this many untouched ones
     node="i4",
     slot="i4",  # where in `links` its pruned copy hangs
     parent="i4",
@@ -106,6 +113,7 @@ TASK = record(
     last_work="f8",  # for the last limit
     next_work="f8",  # foreseen for the next
     power="f8",  # a price is a cost to this power
+    max_fields="i8",
     work="i8",
     work_to_budget="i8",
     additive="?",  # prices add up; under L∞ the largest counts

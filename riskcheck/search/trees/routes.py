@@ -5,8 +5,8 @@ One move may cross several tests of its feature, so beyond the cheapest point it
 
     price(route) = Σ over features of the largest `extra` among those tests of the feature.
 
-A branch is cut off only where that fills the room. Under L∞ the room is infinite, and a branch is cut off only if no
-option of the box leads into it.
+It also changes each untouched field among those features. A branch is cut off only where its price fills the room, or
+it needs more than the spare fields. Under L∞ the room is infinite, and only a test that no option crosses fills it.
 """
 
 import numpy as np
@@ -40,7 +40,7 @@ def prune_trees(work: Workspace, depth: int, room: float) -> None:
         root.slot = trees_end
         root.parent = -1
         root.price = 0.0
-        root.features = 0
+        root.features = root.fields = 0
         work.starts[trees_end - box.trees] = first
         branches[2 * first].above = -1
         count += 1
@@ -56,15 +56,18 @@ def prune_trees(work: Workspace, depth: int, room: float) -> None:
                 if test.extra < room:
                     bit = np.uint64(1) << np.uint64(test.feature & 63)
                     price = route.price + test.extra
+                    fields = route.fields + test.untouched
                     if route.features & bit:
                         price -= min(test.extra, _paid_for(test.feature, at, routes, tests))
-                    if price < room:
+                        fields = route.fields
+                    if price < room and fields <= box.spare:
                         far = routes[count]
                         far.node = links[np.uint32(node + 2 - test.near)]
                         far.slot = top + 2 - test.near
                         far.parent = at
                         far.test = number
                         far.price = price
+                        far.fields = fields
                         far.features = route.features | bit
                         branches[2 * count].above = branches[2 * count + 1].above = twig
                         twig = 2 * count + 1

@@ -123,6 +123,7 @@ def _tasks(problem: Problem, region: Region) -> np.ndarray:
     tasks["limit"] = tasks["budget"] * FIRST_LIMIT**power
     tasks["stride"] = WIDEST_STRIDE
     tasks["additive"] = problem.space.cost.norm != inf
+    tasks["max_fields"] = min(problem.space.max_fields, problem.rows.shape[1])
     tasks["budget_only"] = problem.budget_only
     return tasks
 

@@ -15,7 +15,7 @@ from numpy import inf
 
 from riskcheck.search.compiled import entry_point, inlined, kernel
 from riskcheck.search.trees.branching import exhaust
-from riskcheck.search.trees.cells import Grid, cells_of, list_options, value_in
+from riskcheck.search.trees.cells import Grid, cells_of, list_options, tolls_of, value_in
 from riskcheck.search.trees.flips import Found, Target, is_decided, is_done
 from riskcheck.search.trees.greedy import climb
 from riskcheck.search.trees.layout import Workspace
@@ -77,7 +77,9 @@ def search_rows(
         for entry, point in enumerate(found.points[row]):
             if found.prices[row, entry] < inf:
                 for feature, may in enumerate(reaches[row]):
-                    point[feature] = value_in(cells_of(grid, feature), may, np.int64(point[feature]))
+                    point[feature] = value_in(
+                        cells_of(grid, feature), tolls_of(grid, feature), may, np.int64(point[feature])
+                    )
 
 
 @kernel

@@ -89,16 +89,17 @@ def _walk_trees(work: Workspace) -> None:
 
 @kernel
 def _list_front(work: Workspace, choice: Any, end: int) -> int:
-    """Lists the options that could improve on the best flip, and gain more than any between them and the cheapest."""
+    """Lists the options that could improve on the best flip, and gain more or cost less than the last on the way."""
     limit = work.task[0].best * SAME_PRICE
     for step in (1, -1):
         at = choice.cheapest + min(step, 0)
-        most = -inf
+        most = paid = -inf
         while choice.options <= at < choice.options_end:
             option = work.options[at]
-            if (option.gain > most + 1e-12 or option.cell == GAP) and option.price < limit:
+            if (option.gain > most + 1e-12 or option.price < paid or option.cell == GAP) and option.price < limit:
                 work.front[end] = at
                 most = option.gain
+                paid = option.price
                 end += 1
             at += step
     return end

@@ -135,14 +135,14 @@ class Boxes:
         Under the norm p, size_j ≤ (ceiling^p − Σ_{k≠j} least_k^p)^(1/p), since the cost rises with every size.
         The ceiling is raised by TOLERANCE, and the ends are rounded outward.
         """
-        moves = space.cost.moves(self.old, self.nearest(self.old))
-        least = np.where(self.blank, np.minimum(moves, 1), moves) * space.cost.jumps
-        reach = space.cost.room(least, ceiling[:, None] * (1 + TOLERANCE))
-        reach = np.where(space.cost.jumps > 0, reach / space.cost.jumps, np.inf)
-        jumps = reach >= 1
+        cost = space.cost
+        least = cost.sizes_before_tolls(self.old, self.nearest(self.old))
+        least = np.where(self.blank, np.minimum(least, cost.jumps), least)
+        room = cost.room(least, ceiling[:, None] * (1 + TOLERANCE))
+        jumps = room >= cost.jumps
         was_blank = np.isnan(self.old)
-        distance = np.where(space.is_category, np.where(jumps, np.inf, 0), reach)
-        around = padded(Interval(self.old - distance * space.scales, self.old + distance * space.scales))
+        distance = cost.reach(self.old, room)
+        around = padded(Interval(self.old - distance, self.old + distance))
         np.fmax(self.low, np.where(was_blank & ~jumps, HUGE, around.low), out=self.low)
         np.fmin(self.high, np.where(was_blank & ~jumps, -HUGE, around.high), out=self.high)
         self.blank[~was_blank & ~jumps] = False

@@ -32,7 +32,7 @@ def within_boxes(space: Domain, boxes: Boxes, wanted: np.ndarray) -> np.ndarray:
     survive. If that leads nowhere, coarse features go first, since a fine one can make up for them.
     """
     old = boxes.old
-    steps = np.array([min(np.diff(f.values), default=f.step) for f in space.features]) * space.cost.rates
+    steps = np.array([min(np.diff(f.values), default=f.step) for f in space.features]) * space.cost.units
     fixed = _fixed_in_turn(space, boxes, wanted, np.maximum(steps, space.cost.sizes(old, wanted)))
     if (failed := fixed.empty).any():
         fixed[failed] = _fixed_in_turn(space, boxes[failed], wanted[failed], steps)

@@ -18,6 +18,7 @@ from riskcheck.problem.judge import judge
 from riskcheck.testing.problems import brute_force
 from tests.fixtures.answers import assert_exact
 from tests.fixtures.audits import problem_for
+from tests.fixtures.threats import FORMS, restated
 
 LOCKED = {"change": "never"}
 FEATURES = {
@@ -130,6 +131,18 @@ def problem_and_optimum(kind, name, norm=2):
 @pytest.mark.parametrize("name", KINDS)
 def test_the_search_is_exact_under_each_kind_of_rule(kind, name):
     assert_exact(*problem_and_optimum(kind, name))
+
+
+@pytest.mark.parametrize("kind", ["trees", "linear"])
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "name", ["at most", "equal, all free", "category", "ordinal", "derived from an optional", "derived from derived"]
+)
+def test_tolerances_costs_and_max_fields_under_rules(kind, form, name):
+    purposes = {"purpose": {"type": "category", "levels": ["car", "house", "other"]}}
+    keys = KINDS[name] | restated(KINDS[name]["features"] | purposes, form, np.random.default_rng(len(name)))
+    problem = problem_for(model(kind), table(), goal="any", budget=1, **keys)[:8]
+    assert_exact(problem, brute_force(problem))
 
 
 def test_where_chooses_the_rows():

@@ -19,6 +19,7 @@ from riskcheck.testing.problems import brute_force
 from tests.fixtures.answers import assert_exact
 from tests.fixtures.audits import problem_for
 from tests.fixtures.estimators import linear
+from tests.fixtures.threats import FORMS, restated
 
 NORMS = [1, 2, "inf"]
 
@@ -119,6 +120,37 @@ def test_discrete_features_match_brute_force(norm, numbers, classes, goal, thres
         :6
     ]
     assert_exact(problem, brute_force(problem))
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("numbers", NUMBERS)
+def test_tolerances_costs_and_max_fields_match_brute_force(numbers, form, seed):
+    table, random = mixed_table(), np.random.default_rng([seed, len(numbers)])
+    features = MIXED | {"purpose": {"type": "category", "levels": ["car", "house", "other"], "optional": False}}
+    features["term"] = [MIXED["term"], {"type": "ordinal", "levels": [12, 36, 60]}][seed % 2]
+    keys = restated(features, form, random) | {"norm": NORMS[seed % 3], "goal": "any", "budget": 1}
+    problem = problem_for(mixed_model(table, numbers, classes=2 + seed // 4), table, **keys)[:8]
+    assert_exact(problem, brute_force(problem))
+
+
+@pytest.mark.parametrize("most", [1, 2, 4])
+def test_percentages_on_a_few_fields_match_the_closed_form(most):
+    table, weights = normal_table("abcd"), np.array([1.5, -0.7, 0.2, 0.4])
+    features = {name: {"step": 0, "min": -1e4, "max": 1e4, "tolerance": "10%"} for name in table}
+    problem = problem_for(linear(table, weights, -3), table, features=features, budget=1, threat={"max_fields": most})
+    gains = np.sort(np.abs(0.1 * problem.rows * weights))[:, -most:].sum(axis=1)  # from a multiple of 1
+    assert_exact(problem, (3 - problem.rows @ weights) / gains)
+
+
+def test_fixed_costs_on_continuous_fields_match_the_closed_form():
+    table, weights = normal_table("abc"), np.array([1.5, -0.7, 0.2])
+    fixed, per_unit = np.array([9, 2, 0]), np.array([1, 2, 1.5])
+    costs = ({"fixed": float(a), "per_unit": float(b)} for a, b in zip(fixed, per_unit, strict=True))
+    features = {name: {"step": 0, "min": -99, "max": 99, "cost": cost} for name, cost in zip(table, costs, strict=True)}
+    problem = problem_for(linear(table, weights, -3), table, features=features, budget=5)
+    alone = fixed + per_unit * (3 - problem.rows @ weights)[:, None] / np.abs(weights)
+    assert_exact(problem, alone.min(axis=1))
 
 
 @pytest.mark.parametrize("goal", [0, 1])

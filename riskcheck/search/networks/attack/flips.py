@@ -129,7 +129,10 @@ class _Search:
         share = self.random.random((len(owners), 1))
         edits = directions * radii[:, None]
         if around_best:
-            edits = edits * share + np.nan_to_num(candidates.points - candidates.old) * cost.rates
+            edits = (
+                edits * share
+                + np.nan_to_num(candidates.points - candidates.old) * cost.units * ~problem.space.is_derived
+            )
         else:
             edits *= 1 + share
         candidates = replace(candidates, goal=problem.goal.toward(self.random_targets(owners)))
