@@ -124,7 +124,7 @@ def compare(whole: Problem) -> pd.DataFrame:
     space, lines = whole.space, []
     ours("fgsm", whole[:1])()  # imports, and reads the network
     for name, weighted in WEIGHTED.items():
-        problem, weights = whole[: MOST_ROWS[name]], space.cost.rates if weighted else 1 / space.scales
+        problem, weights = whole[: MOST_ROWS[name]], space.cost.units if weighted else 1 / space.scales
         model = Rescaled(problem, weights)
         runs = {"riskcheck": ours(name, problem), **peers(name, problem, model)}
         for tool, run in runs.items():

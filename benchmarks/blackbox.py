@@ -64,7 +64,7 @@ class Coordinates:
     def __init__(self, space: Space) -> None:
         self.free = space.changeable
         self.steps = np.array([feature.step for feature in space.features])[self.free]
-        self.weights = space.cost.rates[self.free]
+        self.weights = space.cost.units[self.free]
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         return rows[..., self.free] * self.weights

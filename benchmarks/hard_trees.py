@@ -97,7 +97,7 @@ def measure(problem: Problem) -> dict[str, float]:
         "edit": np.mean(found < np.inf),
         "bound": np.mean(bounds > 0),
         "proved": np.mean(bounds >= found * (1 - 1e-9)),
-        "median bound/edit": np.median((bounds / found)[found < np.inf]),
+        "median bound/edit": np.median(bounds[found < np.inf] / found[found < np.inf]),
         "peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
     }
 

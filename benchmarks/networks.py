@@ -32,7 +32,7 @@ class Weighted(torch.nn.Module):
         super().__init__()
         self.module = problem.victim.network().core
         low, high = problem.space.limits(problem.rows)
-        parts = problem.rows, np.minimum(low, problem.rows), np.maximum(high, problem.rows), problem.space.cost.rates
+        parts = problem.rows, np.minimum(low, problem.rows), np.maximum(high, problem.rows), problem.space.cost.units
         self.rows, self.low, self.high, self.weights = (torch.tensor(part, dtype=torch.float32) for part in parts)
 
     def edits(self, moves: torch.Tensor) -> torch.Tensor:

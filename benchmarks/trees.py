@@ -26,7 +26,7 @@ from riskcheck.problem import Problem
 
 def as_veritas(problem: Problem) -> veritas.AddTree:
     """Trees whose sum is positive where the first row's goal is met."""
-    ensemble, weights = problem.victim.structure(), problem.space.cost.rates
+    ensemble, weights = problem.victim.structure(), problem.space.cost.units
     (way,) = problem.goal.conditions(ensemble.link)
     sign, trees = way.weights[0, 0], veritas.AddTree(1, veritas.AddTreeType.REGR)
     trees.set_base_score(0, sign * ensemble.base[0] - (way.needed[0] + way.enough[0]) / 2)
@@ -47,7 +47,7 @@ def as_veritas(problem: Problem) -> veritas.AddTree:
 
 def by_veritas(problem: Problem, start: float) -> tuple[np.ndarray, np.ndarray, float]:
     """Each row's upper and lower bound, and the CPU milliseconds a row."""
-    trees, weights, bounds, spent = as_veritas(problem), problem.space.cost.rates, [], 0.0
+    trees, weights, bounds, spent = as_veritas(problem), problem.space.cost.units, [], 0.0
     for row in problem.rows:
         low, high = problem.space.limits(row)
         low, high = np.minimum(low, row) * weights, np.nextafter(np.maximum(high, row) * weights, np.inf)

@@ -1,1 +1,1 @@
-../riskcheck/demo/german-network.yaml
+../riskcheck/cli/demo/german-network.yaml

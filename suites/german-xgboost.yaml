@@ -1,1 +1,1 @@
-../riskcheck/demo/german-xgboost.yaml
+../riskcheck/cli/demo/german-xgboost.yaml

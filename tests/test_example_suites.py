@@ -49,14 +49,14 @@ def made_up_loans(count=1500):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("suites")
-    for name in ("lending-club.yaml", "pipeline.yaml", "train_examples.py"):
-        shutil.copy(SUITES / name, folder)
+    for file in (*SUITES.glob("*.yaml"), SUITES / "train_examples.py"):
+        shutil.copy(file, folder)
     made_up_loans().to_csv(folder / "loans.csv", index=False)
     runpy.run_path(str(folder / "train_examples.py"))["main"]([str(folder / "loans.csv")])
     return folder
 
 
-@pytest.mark.parametrize("name", ["lending-club", "pipeline"])
+@pytest.mark.parametrize("name", ["lending-club", "pipeline", "lending-tolerances", "lending-perverse"])
 def test_an_example_suite_runs_and_decides_every_row(trained, name):
     metrics = riskcheck.audit(trained / f"{name}.yaml").metrics
     assert 0 < metrics["flip_rate"] < 1

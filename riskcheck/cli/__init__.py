@@ -83,6 +83,12 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--label", required=True, metavar="COLUMN")
     init.add_argument("--audit", metavar="TABLE", help="the rows to attack; default: the same table")
     init.add_argument("--goal", metavar="CLASS", help="the class that an attacker wants; default: any")
+    init.add_argument(
+        "--threat",
+        choices=["tolerance", "importance"],
+        default="importance",
+        help="leave each field's tolerance for you to decide, or infer importances; default: importance",
+    )
     init.add_argument("--classes", nargs="+", metavar="CLASS", help="in the model's output order, if it lacks names")
     init.add_argument("--inputs", nargs="+", metavar="COLUMN", help="in the model's input order, if it lacks names")
     init.add_argument("--trust-pickle", action="store_true", help="allow formats that can run code on loading")

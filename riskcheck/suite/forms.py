@@ -22,12 +22,12 @@ def check_form(suite: Suite) -> None:
     ]
     mixed += [("threat", key) for key in sorted(suite.threat.model_fields_set & OF_IMPORTANCES["threat"])]
     mixed += [(key,) for key in suite.model_fields_set & OF_IMPORTANCES["suite"]]
-    stating = [name for name, spec in suite.features.items() if form in spec.stated]
     if mixed:
-        problem = f"`{stating[0]}` has a `{form}`. Tolerances, costs and importances do not mix, so remove this key"
+        first = next(name for name, spec in suite.features.items() if form in spec.model_fields_set)
+        problem = f"`{first}` has a `{form}`. Tolerances, costs and importances do not mix, so remove this key"
         raise suite.error(*mixed[0], message=problem)
-    for name in stating:
-        if suite.features[name].change == "never":
+    for name, spec in suite.features.items():
+        if form in spec.stated and spec.change == "never":
             problem = (
                 f"`{name}` is locked, so its {form} would have no effect. Give it `change: any`, or remove this key"
             )

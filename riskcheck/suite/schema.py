@@ -386,8 +386,8 @@ class Suite(Section):
 
     @property
     def form(self) -> Form:
-        """The way in which the suite says what an edit costs."""
-        stated = (key for spec in self.features.values() for key in _NORMS if key in spec.stated)
+        """The way in which the suite says what an edit costs. A key that is still blank says so too."""
+        stated = (key for spec in self.features.values() for key in _NORMS if key in spec.model_fields_set)
         return next(stated, "importance")
 
     @property

@@ -131,3 +131,21 @@ def test_bad_input_writes_nothing(model, options, message, capsys):
     assert init(model, "reference.csv", "status", *options) == 2
     assert message in capsys.readouterr().err
     assert Path("suite.yaml").read_text() == loans.SUITE and not Path("new.yaml").exists()
+
+
+def test_a_draft_of_tolerances_runs_only_once_a_person_has_decided_on_every_field(capsys):
+    table = pd.DataFrame({"income": np.arange(100) * 10, "age": np.arange(100) % 40, "label": np.arange(100) // 50})
+    suite = drafted(
+        LogisticRegression().fit(table[["income", "age"]], table["label"]),
+        table,
+        "--threat",
+        "tolerance",
+        "--goal",
+        "1",
+    )
+    assert (suite.form, list(suite.features)) == ("tolerance", ["income", "age"])
+    assert main(["check", "suite.yaml"]) == 2
+    assert "give `income`, `age` a `tolerance`, or `change: never`" in capsys.readouterr().err
+    text = Path("suite.yaml").read_text().replace("{tolerance: null", "{tolerance: 100", 1)
+    Path("suite.yaml").write_text(text.replace("{tolerance: null", "{change: never"))
+    assert riskcheck.audit("suite.yaml").metrics["flip_rate"] == 10 / 50

@@ -4,10 +4,11 @@ import shlex
 from pathlib import Path
 
 from riskcheck.cli.commands.options import naming_options
-from riskcheck.cli.drafting.draft import draft_suite
+from riskcheck.cli.drafting.draft import Draft, draft_suite
 from riskcheck.errors import InputError
 from riskcheck.results.reports import wording
 from riskcheck.results.tracking import store
+from riskcheck.suite.schema import Form
 from riskcheck.text import listed, without_credentials
 
 MOST_FIELDS = 12
@@ -26,6 +27,7 @@ def init(
     label: str,
     audit: str | None,
     goal: str | None,
+    threat: Form,
     classes: list[str] | None,
     inputs: list[str] | None,
     trust_pickle: bool,
@@ -44,22 +46,33 @@ def init(
     }
     data = {"reference": reference, "audit": audit or reference, "label": label}
     with naming_options("init", _OPTIONS):
-        draft = draft_suite(spec, data, goal or "any", out.parent, store.tracking_uri(tracking_uri))
+        draft = draft_suite(spec, data, goal or "any", threat, out.parent, store.tracking_uri(tracking_uri))
     out.parent.mkdir(parents=True, exist_ok=True)
     with out.open("x", encoding="utf-8") as file:
         file.write(draft.text)
-    allowed = [f"{field.name}: {field.allows}" for field in wording.movable(draft.fields)]
-    beyond = wording.first_few(wording.out_of_reach(draft.fields), MOST_FIELDS)
     masked = without_credentials(model) != model
+    first = (
+        "Give each field a `tolerance`, or `change: never`"
+        if threat == "tolerance"
+        else "Review the goal, the budget and the importances"
+    )
     lines = [
         f"Wrote {out}. The classes{', matched to the label,' * draft.classes_inferred} are {listed(draft.classes)}.",
-        f"The suggested budget of {draft.budget:g} allows, one field at a time:",
-        *(f"  {line}" for line in wording.first_few(allowed, MOST_FIELDS)),
-        *[f"It cannot move {', '.join(beyond)}: give each an `importance`, or `change: never`."] * bool(beyond),
+        *_reach(draft) * (threat == "importance"),
         *[f"Before it can run, add the `levels` of {listed(draft.indexed)} in the model's training order."]
         * bool(draft.indexed),
         *["The suite holds no credentials: give `run` the model's whole URI with --model."] * masked,
-        f"Review the goal, the budget and the importances, then: riskcheck run {shlex.quote(str(out))} --out out",
+        f"{first}, then: riskcheck run {shlex.quote(str(out))} --out out",
     ]
     print("\n".join(wording.one_line(line, 1000) for line in lines))
     return 0
+
+
+def _reach(draft: Draft) -> list[str]:
+    allowed = [f"{field.name}: {field.allows}" for field in wording.movable(draft.fields)]
+    beyond = wording.first_few(wording.out_of_reach(draft.fields), MOST_FIELDS)
+    return [
+        f"The suggested budget of {draft.budget:g} allows, one field at a time:",
+        *(f"  {line}" for line in wording.first_few(allowed, MOST_FIELDS)),
+        *[f"It cannot move {', '.join(beyond)}: give each an `importance`, or `change: never`."] * bool(beyond),
+    ]

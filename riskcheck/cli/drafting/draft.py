@@ -20,7 +20,8 @@ from riskcheck.runner.inputs import prepare
 from riskcheck.runner.resolved import feature_spec, plain
 from riskcheck.space import Feature
 from riskcheck.suite import load_suite
-from riskcheck.suite.schema import AUTO
+from riskcheck.suite.forms import OF_IMPORTANCES
+from riskcheck.suite.schema import AUTO, Form
 from riskcheck.suite.uris import REGISTERED, factory_uri, is_factory, split_factory
 from riskcheck.text import without_credentials
 
@@ -35,15 +36,17 @@ class Draft:
     indexed: list[str]  # the features whose `levels` must be in the model's order, which only the user knows
 
 
-def draft_suite(model: dict[str, Any], data: dict[str, str], goal: str, folder: Path, tracking_uri: str) -> Draft:
+def draft_suite(
+    model: dict[str, Any], data: dict[str, str], goal: str, form: Form, folder: Path, tracking_uri: str
+) -> Draft:
     """`model` and `data` are a suite's sections, with paths from the working folder. The draft's start at `folder`."""
     name = _name(without_credentials(model["uri"]))
     suite: dict[str, Any] = {"name": name, "model": model, "data": data, "gates": ["flip_rate <= 0.10"]}
     call = caller_for(load_suite(suite | {"threat": {"goal": "any", "budget": 1}}), {}, tracking_uri)
-    return call(_draft, suite, goal, folder, tracking_uri)
+    return call(_draft, suite, goal, form, folder, tracking_uri)
 
 
-def _draft(suite: dict[str, Any], goal: str, folder: Path, tracking_uri: str) -> Draft:
+def _draft(suite: dict[str, Any], goal: str, form: Form, folder: Path, tracking_uri: str) -> Draft:
     model = suite["model"]
     data = suite["data"]
     first = prepare(suite | {"threat": {"goal": "any", "budget": 1}}, tracking_uri=tracking_uri)
@@ -73,6 +76,10 @@ def _draft(suite: dict[str, Any], goal: str, folder: Path, tracking_uri: str) ->
             data=data | {role: _relative(data[role], folder) for role in ("reference", "audit")},
             inputs=subject.victim.model.inputs,
             inferred=bool(inferred),
+            form=form,
+            features={
+                name: _undecided(spec) if form == "tolerance" else spec for name, spec in suite["features"].items()
+            },
             fields=fields,
             indexed=indexed,
             blank=[name for name, anywhere in zip(setup.space.names, blank, strict=True) if anywhere],
@@ -94,6 +101,11 @@ def _written(feature: Feature, unordered: bool) -> dict[str, Any]:
         key: rounded(spec[key], digits) for key, digits in (("scale", 4), ("inferred_importance", 3)) if key in spec
     }
     return {key: value for key, value in spec.items() if key not in dropped}
+
+
+def _undecided(spec: dict[str, Any]) -> dict[str, Any]:
+    """With its tolerance left blank: only a person can say what goes unnoticed."""
+    return {"tolerance": None} | {key: value for key, value in spec.items() if key not in OF_IMPORTANCES["feature"]}
 
 
 def _name(uri: str) -> str:
