@@ -68,7 +68,7 @@ def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], co
 
     widest = _widest(problem)
     left = np.full(len(problem), WORK_AT_OTHER_RADII * problem.effort)
-    going = np.ones(len(problem), bool)
+    going = costs > 0
     for _ in range(MOST_RADII):
         # Grow while there is no upper end. Else try between the two ends, more boldly if the upper one is no flip.
         radii = np.where(np.isinf(failed), 4 * proved, np.maximum(0.64 * failed, proved + 0.4 * (failed - proved)))
@@ -86,7 +86,9 @@ def _widest(problem: Problem) -> np.ndarray:
     space = problem.space
     rows = problem.rows
     low, high = space.limits(rows)
-    to_limits = [space.cost.sizes(rows, np.where(low <= high, end, rows)) for end in (low, high)]
+    to_limits = [space.cost.sizes_before_tolls(rows, np.where(low <= high, end, rows)) for end in (low, high)]
     jumps = space.may_blank | space.changeable & space.is_category
     largest = np.maximum(np.maximum(*to_limits), jumps * space.cost.jumps)
+    for j, tolls in space.cost.tolls.items():
+        largest[:, j] += tolls[tolls < np.inf].max(initial=0)
     return space.cost.total(largest) * (1 + 1e-6) + TOLERANCE

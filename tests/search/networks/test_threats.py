@@ -1,0 +1,50 @@
+"""Bounds under tolerances, costs and `max_fields`, held to brute force."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+from riskcheck.search.networks.verify.bounds import lower_bounds
+from riskcheck.testing.problems import brute_force
+from tests.fixtures.audits import problem_for
+from tests.fixtures.networks import random_network
+from tests.fixtures.threats import FORMS, restated
+from tests.search.networks.test_minimal import FEATURES, as_indices, mixed_table
+
+
+def random_problem(form, seed):
+    table = mixed_table(seed, rows=8)
+    features = FEATURES
+    if seed % 2:
+        table.loc[[1, 2], "amount"] = np.nan
+        features = FEATURES | {"amount": FEATURES["amount"] | {"optional": True}}
+        bend = FunctionTransformer(np.log1p if seed % 4 == 1 else None)
+        amounts = make_pipeline(SimpleImputer(add_indicator=True), bend, StandardScaler())
+        steps = make_column_transformer((amounts, ["count", "amount", "term"]), (OneHotEncoder(), ["grade", "home"]))
+        model = make_pipeline(steps, random_network(steps.fit_transform(table), seed=seed))
+    else:
+        model = random_network(as_indices(table), classes=2 + seed % 3, seed=seed)
+    keys = restated(features, form, np.random.default_rng(seed))
+    norm = {"norm": [1, 2, "inf"][seed % 3]} if form == "importance" else {}
+    return problem_for(model, table, goal="any", **keys, **norm)
+
+
+def proved(problem, costs):
+    return lower_bounds(problem, *problem.victim.layers(), costs).lower_bounds
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("seed", range(8))
+def test_no_bound_reaches_the_least_flip(form, seed):
+    problem = random_problem(form, seed)
+    least = brute_force(problem)
+    unaided = proved(replace(problem, effort=0.1), np.full(len(problem), np.inf))
+    assert ((unaided < least) | (unaided == 0) | np.isinf(least)).all()
+    for index in np.flatnonzero(np.isfinite(least)):
+        row = replace(problem[[index]], budget=least[index], budget_only=True, effort=0.1)
+        assert proved(row, np.array([np.inf])) == 0
