@@ -1,7 +1,7 @@
 """From columns of text to numbers, truth values and words."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from riskcheck.data.labels import CODE
+from riskcheck.data.labels import CODE, folded
 from riskcheck.errors import InputError
 from riskcheck.suite import ReadOptions
 
@@ -26,7 +26,7 @@ class Verbatim(NamedTuple):
     if_coded: Collection[str] = ()  # only if a number would lose something, such as a leading zero
 
     def holds(self, column: pd.Series) -> bool:
-        always, if_coded = (str(column.name).casefold() in {name.strip().casefold() for name in each} for each in self)
+        always, if_coded = (folded(str(column.name)) in set(map(folded, each)) for each in self)
         return always or (if_coded and bool(column.str.strip().str.fullmatch(CODE).any()))
 
 
@@ -47,7 +47,7 @@ def typed(cells: pd.DataFrame, options: ReadOptions, verbatim: Verbatim, semicol
     def finished(column: _Column) -> pd.Series:
         with suppress(ValueError):  # a stray word leaves the column as text, to be reported if it must be numeric
             if column.digits is not None:
-                return _numbers(column.digits, decimal, options.thousands or _thousands(decimal))
+                return as_numbers(column.digits, decimal, options.thousands)
         return column.values
 
     with ThreadPoolExecutor() as pool:
@@ -69,8 +69,17 @@ def _look(column: pd.Series, missing: Collection[str], verbatim: bool) -> _Colum
     if present.head(SAMPLE).str.fullmatch(f"[-+]?[.,]?[0-9][0-9.,{_SPACES}]*(?:[eE][-+]?[0-9]+)?").all():
         return _Column(column, bare, present[_has(present, ".") | _has(present, ",")].head(SAMPLE))
     if present.str.fullmatch("true|false", case=False).all():
-        return _Column(bare.str.lower().map({"true": 1.0, "false": 0.0}).astype(float if bare.hasnans else bool))
+        return _Column(as_truths(bare, {"true": True, "false": False}))
     return _Column(column)
+
+
+def as_truths(cells: pd.Series, words: Mapping[str, bool]) -> pd.Series:
+    return cells.str.lower().map(words).astype(float if cells.hasnans else bool)
+
+
+def fitting_marks(cells: pd.Series) -> list[str]:
+    """The decimal marks with which every cell is a number."""
+    return [mark for mark in ".," if _fits(cells, mark, _thousands(mark)).all()]
 
 
 def _thousands(decimal: str) -> str:
@@ -105,7 +114,9 @@ def _has(column: pd.Series, mark: str) -> pd.Series:
     return column.str.contains(mark, regex=False)
 
 
-def _numbers(column: pd.Series, decimal: str, marks: str) -> pd.Series:
+def as_numbers(column: pd.Series, decimal: str, thousands: str | None) -> pd.Series:
+    """Raises `ValueError` unless every cell is one."""
+    marks = thousands or _thousands(decimal)
     if decimal == ".":
         with suppress(ValueError):
             return _plain(column)

@@ -1,6 +1,7 @@
 """Matching categories and classes that a suite, a table and a model each spell in their own way."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,11 +12,16 @@ UNKNOWN = -1
 CODE = r"0\d+|\d{16,}"  # digits that a number would not give back
 
 
+def folded(text: str) -> str:
+    """The same for words that differ only in case, padding, or how Unicode stores them."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
 def spelling(value: Any) -> str:
-    """One text for `1`, `1.0`, `"1"` and `True`, and for a word with or without padding."""
-    text = " ".join(str(value).split())
+    """One text for `1`, `1.0`, `"1"` and `True`, and for a word however it is `folded`, with a full stop or without."""
+    text = folded(str(value)).removesuffix(".")
     try:
-        return repr(float({"true": "1", "false": "0"}.get(text.lower(), text)))
+        return repr(float({"true": "1", "false": "0"}.get(text, text)))
     except ValueError:
         return text
 
@@ -23,7 +29,10 @@ def spelling(value: Any) -> str:
 def positions(values: Any, levels: Sequence[Any]) -> np.ndarray:
     """Each value's index in `levels`, as floats: NaN for a gap, `UNKNOWN` for a stranger."""
     exact = {str(level): index for index, level in enumerate(levels)}
-    loose = {spelling(level): index for index, level in enumerate(levels)}
+    loose: dict[str, int] = {}
+    for index, level in enumerate(levels):
+        key = spelling(level)
+        loose[key] = UNKNOWN if key in loose and key[:1].isalpha() else index  # `Aa` is neither `aa` nor `AA`
     codes, distinct = pd.factorize(pd.Series(values))
 
     def place(value: Any) -> int:

@@ -4,17 +4,27 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import pandas as pd
 from pandas.api.types import infer_dtype
 
 from riskcheck.data.cells import GAP_WORDS, Verbatim
+from riskcheck.data.matching import matched
 from riskcheck.data.reading import read_table
 from riskcheck.data.tables import Table
 from riskcheck.suite import FeatureSpec, Suite
 
-TableSource: TypeAlias = str | PathLike[str] | pd.DataFrame | None
+
+@runtime_checkable
+class OtherFrame(Protocol):
+    """Such as a polars frame or an Arrow table."""
+
+    def to_pandas(self) -> pd.DataFrame: ...
+
+
+TableSource: TypeAlias = str | PathLike[str] | pd.DataFrame | OtherFrame | None
+_NUMERIC_KEYS = {"min", "max", "step", "values", "scale", "derived"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,9 @@ class Known:
     numbers: Collection[str]
     categories: Collection[str]  # these have no order, whatever their values look like
     levels: Mapping[str, Sequence[Any]]
+
+    def takes_numbers(self, name: str) -> bool:
+        return name in self.numbers and name not in self.categories
 
 
 def first_reading(suite: Suite, reference: TableSource) -> Table:
@@ -54,23 +67,30 @@ def both_tables(suite: Suite, first: Table, reference: TableSource, audit: Table
         words |= late
         first = read("reference", reference)
     trained = {name: [*levels, *(specs[name].levels or ())] for name, levels in known.levels.items() if name in specs}
-    return [_with_gaps(table, trained) for table in (first, second)]
+    numbers = {name for name, spec in specs.items() if known.takes_numbers(name) or _states_numbers(spec)}
+    verbatim = {*words, *(codes - numbers), suite.data.id or "", suite.data.group or ""}
+    return matched(_with_gaps(first, trained), _with_gaps(second, trained), numbers, verbatim)
 
 
 def _read(suite: Suite, role: str, given: TableSource, words: Collection[str], codes: Collection[str] = ()) -> Table:
+    given = given.to_pandas() if isinstance(given, OtherFrame) else given
     named = getattr(suite.data, role) if given is None else given
     if named is None:
         raise suite.error("data", role, message="this key is required")
     if not isinstance(named, str | PathLike | pd.DataFrame) or (isinstance(named, str) and "://" in named):
         found = "a URI" if isinstance(named, str) else type(named).__name__
-        raise suite.error("data", role, message=f"expected a local file or a pandas frame; found {found}")
+        raise suite.error("data", role, message=f"expected a local file or a pandas or polars frame; found {found}")
     given = suite.folder / named if given is None else given
     source = given if isinstance(given, pd.DataFrame) else Path(given)
-    return read_table(source, role, suite.data.read, Verbatim([*words, suite.data.id or ""], codes))
+    return read_table(source, role, suite.data.read.of(role), Verbatim([*words, suite.data.id or ""], codes))
 
 
 def _lists_words(spec: FeatureSpec) -> bool:
     return any(isinstance(level, str) for level in spec.levels or ())
+
+
+def _states_numbers(spec: FeatureSpec) -> bool:
+    return spec.type in ("integer", "number") or (spec.type is None and bool(spec.stated & _NUMERIC_KEYS))
 
 
 def _codes(specs: Mapping[str, FeatureSpec]) -> set[str]:

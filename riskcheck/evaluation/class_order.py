@@ -51,11 +51,8 @@ def check(setup: Setup, key: str, subject: Subject, settled: bool) -> ReadingChe
 def class_indices(labels: Any, subject: Subject) -> np.ndarray:
     """Each label's place among the classes: NaN for a gap, `UNKNOWN` for a stranger."""
     classes = subject.victim.classes
-    folded = [str(name).casefold() for name in classes]
     if not ((found := positions(labels, classes)) >= 0).any():  # the suite may name what the table only numbers
         found = positions(labels, subject.victim.model.classes or range(len(classes)))
-    if (unknown := found == UNKNOWN).any() and len(set(folded)) == len(folded):
-        found[unknown] = positions(labels[unknown].astype(str).str.casefold(), folded)
     return found
 
 

@@ -64,10 +64,13 @@ def robustness_curve(findings: Findings) -> list[CurvePoint]:
 
 def _accuracy(setup: Setup) -> dict[str, Measure]:
     subject = setup.candidate
-    truth = class_indices(setup.audit.frame.get(setup.suite.data.label, []), subject)
+    labels = setup.audit.frame.get(setup.suite.data.label, [])
+    truth = class_indices(labels, subject)
     known = np.flatnonzero(~np.isnan(truth))
     if not len(known) or (truth == UNKNOWN).any():
-        reason = "some labels are not among `model.classes`" if len(known) else "the audit table has no labels"
+        reason = "the audit table has no labels"
+        for row in np.flatnonzero(truth == UNKNOWN)[:1]:
+            reason = f"the label `{labels.iloc[row]}` in row {row} is not among `model.classes`"
         return dict.fromkeys(("accuracy", "balanced_accuracy"), Measure.unavailable(reason))
     right = subject.predicted[known] == truth[known]
     return {

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from riskcheck.data.labels import positions, spelling
+from riskcheck.data.labels import folded, positions, spelling
 from riskcheck.errors import AuditError, InputError
 from riskcheck.models.links import both_classes, logistic
 from riskcheck.text import listed
@@ -56,7 +56,7 @@ def label_indices(labels: Any, classes: Sequence[Any]) -> np.ndarray:
     if (values := _table(labels)).shape[1] != 1:
         raise AuditError(f"expected one label for each row; the model gave shape {values.shape}")
     found = positions(values[:, 0], classes)
-    if values.dtype.kind in "biuf" and all(spelling(name) == str(name).strip() for name in classes):
+    if values.dtype.kind in "biuf" and all(spelling(name) == folded(str(name)) for name in classes):
         found = np.where(found >= 0, found, positions(values[:, 0], range(len(classes))))
     if not (found >= 0).all():
         stranger = values[np.argmin(found >= 0), 0]

@@ -1,5 +1,6 @@
 """Everything before the first attack: the suite, tables and models, read and checked against one another."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -7,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from riskcheck.data.labels import UNKNOWN, position
-from riskcheck.data.reading import UNNAMED
+from riskcheck.data.amounts import TRUTHS
+from riskcheck.data.labels import UNKNOWN, folded, position
+from riskcheck.data.layout import UNNAMED
 from riskcheck.data.sources import Known, TableSource, both_tables, first_reading
-from riskcheck.errors import AuditError
+from riskcheck.errors import AuditError, InputError
 from riskcheck.models import Decision, Model, Victim, load_model
+from riskcheck.models.estimator import Estimator
 from riskcheck.models.gaps import require_one_kind_of_gap
 from riskcheck.models.meter import Unanswered
 from riskcheck.models.signature import WrongWidth
@@ -35,8 +38,12 @@ def prepare(
     baseline: Any = None,
     tracking_uri: str | None = None,
     workers: int = 1,
+    truths: Collection[str] = (),
 ) -> Setup:
-    """`model`, `audit`, `reference` and `baseline` replace the suite's; their paths start at the working folder."""
+    """`model`, `audit`, `reference` and `baseline` replace the suite's; their paths start at the working folder.
+
+    `truths` are columns of yes and no that the model has shown it cannot take as words.
+    """
     suite = load_suite(suite)
     data = suite.data
     roles = [name for name in (data.label, data.id, data.group, data.prediction) if name]
@@ -62,7 +69,7 @@ def prepare(
     levels = {column: known for each in reversed(models.values()) for column, known in each.levels.items()}
     known = Known(
         words={column for each in models.values() for column in each.words},
-        numbers={column for each in models.values() for column in each.numbers},
+        numbers={column for each in models.values() for column in (*each.numbers, *truths)},
         categories={column for each in models.values() for column in each.categories},
         levels=levels,
     )
@@ -82,10 +89,17 @@ def prepare(
             encoded.append(space.encode(table.frame))
     with suite.blamed("data", "where"):
         eligible = rows_where(data.where, audit_table, space)
-    subjects = {
-        key: _subject(suite, key, specs[key], _victim(suite, key, specs[key], each, own, *encoded), eligible, workers)
-        for (key, each), own in zip(models.items(), own_spaces, strict=True)
-    }
+    try:
+        victims = {
+            key: _victim(suite, key, specs[key], each, own, *encoded)
+            for (key, each), own in zip(models.items(), own_spaces, strict=True)
+        }
+    except InputError as error:
+        if truths or not isinstance(error.__cause__, AuditError) or not (truths := _truths(models["model"], space)):
+            raise
+        sources = {"audit": audit, "reference": reference, **given}
+        return prepare(suite, **sources, tracking_uri=tracking_uri, workers=workers, truths=truths)
+    subjects = {key: _subject(suite, key, specs[key], victim, eligible, workers) for key, victim in victims.items()}
     for subject in subjects.values():
         require_one_kind_of_gap(subject.victim, audit_table)
     return Setup(suite, reference_table, audit_table, space, subjects["model"], subjects.get("baseline"))
@@ -137,12 +151,22 @@ def _victim(
     return Victim(model, space, list(classes), cutoff, reference, audit, queries)
 
 
+def _truths(model: Model, space: Space) -> list[str]:
+    """The columns of yes and no to try as numbers. Of several, a function might take some as words and say nothing."""
+    worded = [f for f in space.features if f.levels and "levels" not in f.stated and f.name not in model.words]
+    found = [f.name for f in worded if all(isinstance(level, str) and folded(level) in TRUTHS for level in f.levels)]
+    return found if len(found) == 1 or isinstance(model, Estimator) else []
+
+
 def _if_words(model: Model, space: Space) -> str:
     """The likeliest reason why a model fails on a table: it was trained on numbers that stood for the table's words."""
     worded = [f.name for f in space.features if f.name in model.inputs and any(isinstance(x, str) for x in f.levels)]
     if not (unencoded := [name for name in worded if name not in model.words]):
         return ""
-    return f". The table has words in {listed(unencoded)}: if the model takes codes, give its encoder as `preprocess`"
+    return (
+        f". The table has words in {listed(unencoded)}: if the model takes codes, give its encoder as `preprocess`. "
+        "To read yes and no, or amounts, as numbers, give the feature `type: integer` or `type: number`"
+    )
 
 
 def _class_index(suite: Suite, name: Any, classes: list[Any], *keys: str) -> int:

@@ -8,6 +8,7 @@ from graphlib import CycleError
 import numpy as np
 import pandas as pd
 
+from riskcheck.data.labels import spelling
 from riskcheck.data.sources import Known
 from riskcheck.data.tables import Table
 from riskcheck.errors import InputError
@@ -135,7 +136,7 @@ def _weighed(
             problem = "`pearson` needs `data.label`. Name it, state each importance, or use `importance: uniform`"
             raise suite.error("importance", message=problem)
         reference.require([suite.data.label])
-        labels, classes = pd.factorize(reference.frame[suite.data.label])
+        labels, classes = pd.factorize(reference.frame[suite.data.label].map(spelling, na_action="ignore"))
         if not 2 <= len(classes) <= 1000:
             problem = f"expected the classes that the model predicts; found {len(classes):,} distinct values"
             raise suite.error("data", "label", message=problem)

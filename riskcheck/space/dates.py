@@ -1,7 +1,5 @@
 """Dates as an ordered feature: the number of days since 1970, with the time of day as a fraction."""
 
-import re
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
-from pandas.tseries.api import guess_datetime_format
 
+from riskcheck.data.dates import holds_dates, patterns
 from riskcheck.errors import InputError
 
 EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
@@ -28,11 +25,12 @@ class Calendar:
     whole_days: bool = False  # a table holds them as Python's `date`
 
     @staticmethod
-    def of(columns: Sequence[pd.Series]) -> "Calendar | None":
+    def of(columns: Sequence[pd.Series], stated: str | None = None) -> "Calendar | None":
         """None unless the columns hold dates, and text among them can be read in only one way."""
         columns = [column.dropna() for column in columns if column.notna().any()]
         texts = [column for column in columns if not holds_dates(column)]
-        pattern = _pattern(texts) if texts else None
+        fitting = patterns(texts, stated)
+        pattern = fitting[0] if len(fitting) == 1 else None
         if not columns or (texts and not pattern):
             return None
         firsts = [column.iloc[0] for column in columns if holds_dates(column)]
@@ -48,7 +46,7 @@ class Calendar:
         stamps = pd.to_datetime(column.astype(object) if pattern else column, format=pattern, utc=True, errors="coerce")
         if len(wrong := np.flatnonzero(stamps.isna() & column.notna())):
             found = column.iloc[wrong[0]]
-            raise InputError(f"column `{column.name}`, row {wrong[0] + 1}: expected a date, found `{found}`")
+            raise InputError(f"column `{column.name}`, row {wrong[0]}: expected a date, found `{found}`")
         return ((stamps.astype("datetime64[us, UTC]") - EPOCH) / DAY).to_numpy(float, na_value=np.nan)
 
     def day(self, text: str) -> float:
@@ -70,10 +68,6 @@ class Calendar:
         return (stamps.dt.date if self.whole_days else stamps).astype(dtype)
 
 
-def holds_dates(column: pd.Series) -> bool:
-    return column.dtype.kind == "M" or (column.dtype == object and infer_dtype(column) in ("date", "datetime"))
-
-
 def timestamps(days: np.ndarray) -> pd.Series:
     return pd.Series(np.rint(days * MICROSECONDS_A_DAY).astype("datetime64[us]"))
 
@@ -85,25 +79,3 @@ def iso(days: float) -> str:
 
 def month_starts(low: float, high: float) -> list[float]:
     return ((pd.date_range(iso(low), iso(high), freq="MS", tz="UTC") - EPOCH) / DAY).tolist()
-
-
-def _pattern(texts: Sequence[pd.Series]) -> str | None:
-    """The one format that gives every cell back as it was written."""
-    if not all(isinstance(first := column.iloc[0], str) for column in texts):
-        return None
-    with warnings.catch_warnings(action="ignore"):  # about the very choice that is made below
-        guesses = {guess_datetime_format(first, dayfirst=each) or "" for each in (False, True)}
-    guesses |= {"%b-%Y"} if re.fullmatch(r"[A-Z][a-z]{2}-\d{4}", first) else set()  # pandas guesses none for it
-    if offset := re.search(r"(Z|[-+]\d\d:?\d\d)$", first):
-        guesses = {guess.replace("%z", offset[0]) for guess in guesses}
-    # Nobody writes the day between the year and the month, and bare digits are more likely a code.
-    guesses = {guess for guess in guesses if re.search("%Y.%[mb]|%[mbB].*%Y", guess)}
-    if not guesses:
-        return None
-    cells = pd.concat(texts).astype(object).drop_duplicates()
-
-    def fits(guess: str) -> bool:
-        return bool((pd.to_datetime(cells, format=guess, errors="coerce").dt.strftime(guess) == cells).all())
-
-    fitting = list(filter(fits, guesses))
-    return fitting[0] if len(fitting) == 1 else None

@@ -8,19 +8,21 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
+from riskcheck.data.amounts import ERRORS, advice
+from riskcheck.data.dates import holds_dates, patterns
 from riskcheck.data.labels import CODE, UNKNOWN, positions
+from riskcheck.data.matching import FEW_VALUES
 from riskcheck.data.pandas2 import TEXT
 from riskcheck.data.sources import Known
 from riskcheck.data.tables import Table
 from riskcheck.errors import InputError
-from riskcheck.space.dates import Calendar, holds_dates, month_starts
+from riskcheck.space.dates import Calendar, month_starts
 from riskcheck.space.encoding import as_floats
 from riskcheck.space.feature import Feature, is_float32
 from riskcheck.space.tariff import stated_tariff
 from riskcheck.suite import FeatureSpec
 from riskcheck.suite.schema import MOST_LEVELS
 
-FEW_VALUES = 12
 MOST_DECIMALS = 6
 
 _SHARED_KEYS = {"type", "change", "optional", "importance", "inferred_importance", "tolerance", "cost"}
@@ -47,7 +49,7 @@ def infer_feature(name: str, spec: FeatureSpec, tables: Sequence[Table], known: 
 def _unpriced(name: str, spec: FeatureSpec, tables: Sequence[Table], known: Known, central: bool) -> Feature:
     known_levels = known.levels.get(name, ())
     columns = [table.frame[spec.one_hot[0] if spec.one_hot else name] for table in tables]
-    calendar = _calendar(spec, columns, known_levels)
+    calendar = _calendar(spec, columns, tables, known_levels)
     kind: Any = "date" if calendar else _kind(name, spec, columns, known)
     if misplaced := sorted(set(spec.model_dump(exclude_defaults=True)) - _KEYS[kind]):
         raise InputError(f"`{misplaced[0]}` does not apply to `{name}`, whose type is {kind}")
@@ -90,14 +92,26 @@ def _dtype(columns: list[pd.Series], tables: Sequence[Table]) -> Any:
     return audit.dtype if not tables[1].from_text and (both_numeric or holds_dates(audit)) else reference.dtype
 
 
-def _calendar(spec: FeatureSpec, columns: list[pd.Series], known_levels: Sequence[Any]) -> Calendar | None:
+def _calendar(
+    spec: FeatureSpec, columns: list[pd.Series], tables: Sequence[Table], known_levels: Sequence[Any]
+) -> Calendar | None:
     other_type = spec.levels or spec.one_hot or spec.derived or known_levels or columns[0].dtype == "category"
     if spec.type != "date" and (spec.type or other_type):
         return None
-    calendar = Calendar.of(columns)
-    if spec.type and not calendar:
-        raise InputError("expected dates that are all written alike and can be read in one way, such as 2024-01-31")
-    return calendar
+    if calendar := Calendar.of(columns, tables[0].options.dates or tables[1].options.dates):
+        return calendar
+    # As a category a date would have no order, so a model that follows dates would look robust.
+    fitting = [patterns([column]) for column in columns]
+    if spec.type or (spec.change != "never" and (any(fitting) or holds_dates(columns[0]))):
+        index = 1 if len(fitting[0]) == 1 or holds_dates(columns[0]) else 0
+        found = f"{tables[index].name} has `{next(iter(columns[index].dropna()), '')}`"
+        formats = " or ".join(f'"{each}"' for each in fitting[index]) or 'a format such as "%d/%m/%Y"'
+        remedy = (
+            "Save that column as dates" if is_numeric_dtype(columns[index]) else f"Set `data.read.dates` to {formats}"
+        )
+        problem = f"expected dates that are all written alike and can be read in one way; {found}"
+        raise InputError(f"{problem}. {remedy}, or give the feature `type: category`")
+    return None
 
 
 def _date_fields(spec: FeatureSpec, columns: list[pd.Series], calendar: Calendar, central: bool) -> dict[str, Any]:
@@ -115,7 +129,12 @@ def _kind(name: str, spec: FeatureSpec, columns: list[pd.Series], known: Known) 
         return "derived"
     if spec.type:
         return spec.type
-    if spec.levels or spec.one_hot or known.levels.get(name) or _holds_words(spec, columns[0]):
+    if (
+        spec.levels
+        or spec.one_hot
+        or known.levels.get(name)
+        or _holds_words(spec, columns[0], known.takes_numbers(name))
+    ):
         return "category"
     stated_as_ordered = spec.model_fields_set & _NUMERIC_KEYS or spec.change in ("increase", "decrease")
     unordered = name in known.categories or (name not in known.numbers and any(map(_holds_codes, columns)))
@@ -126,7 +145,7 @@ def _kind(name: str, spec: FeatureSpec, columns: list[pd.Series], known: Known) 
     return "integer" if whole and spec.step != 0 else "number"
 
 
-def _holds_words(spec: FeatureSpec, column: pd.Series) -> bool:
+def _holds_words(spec: FeatureSpec, column: pd.Series, takes_numbers: bool) -> bool:
     """A column that is mostly numbers is numeric, so that a stray word is reported and not taken for a level."""
     numeric = is_numeric_dtype(column) or infer_dtype(column) in (
         "decimal",
@@ -137,9 +156,10 @@ def _holds_words(spec: FeatureSpec, column: pd.Series) -> bool:
     if numeric or spec.model_fields_set & _NUMERIC_KEYS:
         return False
     distinct = pd.Series(column.dropna().unique())
-    if isinstance(column.dtype, pd.CategoricalDtype) or len(distinct) <= FEW_VALUES:
+    if isinstance(column.dtype, pd.CategoricalDtype) or (len(distinct) <= FEW_VALUES and not takes_numbers):
         return True
-    return bool(distinct.astype(str).str.fullmatch(r"\s*[-+($€£]*\s*[\d.,' ]*\d\s*[%)$€£]?\s*").mean() < 0.9)
+    amounts = distinct.astype(str).str.fullmatch(r"\s*[-+($€£]*\s*[\d.,' ]*\d\s*[%)$€£]?\s*")
+    return bool(amounts.mean() < (0.5 if takes_numbers else 0.9))
 
 
 def _holds_codes(column: pd.Series) -> bool:
@@ -198,12 +218,20 @@ def _levels(name: str, spec: FeatureSpec, columns: list[pd.Series], known: Seque
         if len(seen) > MOST_LEVELS and spec.change != "never":
             many = f"`{name}` has {len(seen):,} distinct values; a category may have {MOST_LEVELS:,} levels"
             raise InputError(f"{many}. With `change: never` it may have any number")
+        if errors := [level for level in seen if level in ERRORS and level not in known]:
+            row = int((column == errors[0]).argmax())
+            raise InputError(f"row {row} of `{name}` has the spreadsheet error `{errors[0]}`. {advice(errors[0])}")
         unseen = [level for level, at in zip(seen, positions(seen, levels), strict=True) if at == UNKNOWN]
         levels += unseen if typed else sorted(unseen, key=lambda level: (isinstance(level, str), level))
     if not spec.levels:
         return tuple(levels) or ("",)
     found = positions(pd.Series(spec.levels, dtype=object), levels).astype(int)
-    return tuple(stated if at == UNKNOWN else levels[at] for stated, at in zip(spec.levels, found, strict=True))
+    spelt = [stated if at == UNKNOWN else levels[at] for stated, at in zip(spec.levels, found, strict=True)]
+    # A suite that lists both `a` and `A` tells them apart.
+    listed = {level for level in spec.levels if isinstance(level, str)}
+    return tuple(
+        stated if stated in listed and own in listed else own for stated, own in zip(spec.levels, spelt, strict=True)
+    )
 
 
 def _dummy_levels(name: str, spec: FeatureSpec, tables: Sequence[pd.DataFrame]) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskcheck.data.amounts import advice
 from riskcheck.data.cells import GAP_WORDS
 from riskcheck.data.labels import UNKNOWN, positions
 from riskcheck.errors import InputError
@@ -24,7 +25,7 @@ def encode(feature: Feature, table: pd.DataFrame) -> np.ndarray:
     if len(unknown := np.flatnonzero(codes == UNKNOWN)):
         value = column.iloc[unknown[0]]
         raise InputError(
-            f"column `{feature.name}`, row {unknown[0] + 1}: unknown category `{value}`. "
+            f"column `{feature.name}`, row {unknown[0]}: unknown category `{value}`. "
             f"{suggestion(value, feature.levels)}"
         )
     return codes
@@ -36,9 +37,11 @@ def as_floats(column: pd.Series) -> np.ndarray:
         return values
     suspect = np.flatnonzero(~np.isfinite(values) & column.notna().to_numpy())
     if len(wrong := suspect[~column.iloc[suspect].astype(object).isin(GAP_WORDS).to_numpy()]):
+        cells = column.iloc[wrong].astype(str)
+        place = int((~cells.str.contains(r"^\W*\d[\d\W]*$")).argmax())  # a word among amounts is what kept them text
+        found = cells.iloc[place]
         raise InputError(
-            f"column `{column.name}`, row {wrong[0] + 1}: expected a finite number, found `{column.iloc[wrong[0]]}`. "
-            "If the file writes numbers or gaps its own way, set `decimal`, `thousands` or `missing` under `data.read`."
+            f"column `{column.name}`, row {wrong[place]}: expected a finite number, found `{found}`. {advice(found)}"
         )
     return values
 
@@ -49,7 +52,7 @@ def _level_of_dummies(feature: Feature, table: pd.DataFrame) -> np.ndarray:
         dummies = np.column_stack([1 - dummies.sum(axis=1), dummies])
     blank = np.isnan(dummies).all(axis=1)
     if len(wrong := np.flatnonzero(~blank & ~(np.isin(dummies, (0, 1)).all(axis=1) & (dummies.sum(axis=1) == 1)))):
-        raise InputError(f"row {wrong[0] + 1}: expected exactly one 1 among the `one_hot` columns of `{feature.name}`")
+        raise InputError(f"row {wrong[0]}: expected exactly one 1 among the `one_hot` columns of `{feature.name}`")
     return np.where(blank, np.nan, dummies.argmax(axis=1))
 
 

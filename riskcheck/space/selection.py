@@ -25,7 +25,7 @@ def rows_where(condition: str | None, table: Table, space: Space) -> np.ndarray:
             continue
         table.require([name])
         column = table.frame[name]
-        if calendar := Calendar.of([column]):
+        if calendar := Calendar.of([column], table.options.dates):
             scope[name] = Variable(index, calendar=calendar)
             columns.append(calendar.days(column))
             continue

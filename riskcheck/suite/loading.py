@@ -1,6 +1,8 @@
 """From a YAML file or a mapping to a validated suite, with errors placed at their lines."""
 
+import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
@@ -34,7 +36,9 @@ _SECTIONS: dict[str, type[schema.Section]] = {
     "tracking": schema.TrackingSpec,
 }
 _INNER_SECTIONS: dict[str, type[schema.Section]] = {
-    "read": schema.ReadOptions,
+    "read": schema.ReadSpec,
+    "reference": schema.ReadOptions,
+    "audit": schema.ReadOptions,
     "tolerance": schema.ToleranceSpec,
     "cost": schema.CostSpec,
 }
@@ -100,13 +104,15 @@ def _parse(path: Path) -> tuple[Any, Lines]:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise InputError(f"{path}: a suite may hold at most {MOST_BYTES:,} bytes")
-        root = yaml.compose(content)
+        root = yaml.compose(_as_typed(content.decode(json.detect_encoding(content))))
         if not isinstance(root, MappingNode):
             raise InputError(f"{path}: expected the keys of a suite, such as `name`, `model` and `data`")
         lines = _lines(path, root)
         return yaml.constructor.construct_document(root), lines
     except OSError as error:
         raise InputError(f"{path}: cannot read the suite: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: cannot read the suite: save it as UTF-8") from None
     except RecursionError:
         raise InputError(f"{path}: a suite may be nested at most {MOST_DEPTH} deep") from None
     except (YAMLError, ValueError) as error:
@@ -114,6 +120,12 @@ def _parse(path: Path) -> tuple[Any, Lines]:
         problem = str(getattr(error, "problem", error))
         advice = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
         raise InputError(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {problem}.{advice}") from None
+
+
+def _as_typed(text: str) -> str:
+    """Copying from a page brings a code fence, and no-break spaces where YAML needs plain ones."""
+    text = re.sub(r"(?m)^```\w*(?=\s*$)", "", text)
+    return re.sub(r"(?m)(?:^[- \xa0]*|:)\xa0", lambda found: found[0].replace("\xa0", " "), text)
 
 
 def _lines(path: Path, root: Node) -> Lines:

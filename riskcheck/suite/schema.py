@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
+from unicodedata import normalize
 
 import numpy as np
 from pydantic import (
@@ -79,12 +81,13 @@ def _share(value: Any) -> Any:
 
 def _days(value: Any) -> Any:
     """A date as the days since 1970, which is how a feature holds it. Anything else stays as it is."""
-    with suppress(ValueError):
-        if isinstance(value, date) or (isinstance(value, str) and "-" in value):
-            moment = datetime.fromisoformat(str(value))
-            since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
-            return since / timedelta(days=1)
-    return value
+    if not isinstance(value, date | str) or re.fullmatch(_NUMBER, str(value).strip()):
+        return value
+    try:
+        moment = datetime.fromisoformat(str(value).replace("/", "-"))
+    except ValueError:
+        raise ValueError("expected a number, or a date written as 2024-01-31") from None
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)) / timedelta(days=1)
 
 
 def _is_none(value: Any) -> bool:
@@ -102,6 +105,7 @@ def _blank_as(empty: Any) -> BeforeValidator:
     return BeforeValidator(lambda value: empty if value is None else value)
 
 
+_ANY_CASE = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 Label = Annotated[Any, PlainValidator(_label, json_schema_input_type=str | float | bool)]
 Labels = Annotated[list[Label], AfterValidator(_distinct), Field(min_length=1, max_length=MOST_LEVELS)]
 Names = Annotated[list[str], AfterValidator(_distinct), Field(min_length=1, max_length=MOST_FEATURES)]
@@ -137,7 +141,7 @@ class ModelSpec(Section):
     """One class, predicted exactly when its probability is above this cut-off."""
     inputs: Inputs | None = None
     """The columns that the model reads, in order; or those of each argument of a torch module's `forward`."""
-    output: Literal["logits", "probabilities", "labels"] | None = None
+    output: Annotated[Literal["logits", "probabilities", "labels"], _ANY_CASE] | None = None
     """What a network or a function returns."""
     preprocess: Place | None = None
     """A fitted transformer that stands between the table and a network."""
@@ -158,16 +162,42 @@ class ModelSpec(Section):
         return list(dict.fromkeys(np.hstack(list(self.inputs.values())).tolist()))
 
 
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError("expected an encoding such as utf-8, utf-16 or windows-1252") from None
+    return name
+
+
 class ReadOptions(Section):
     separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     decimal: Literal[".", ","] | None = None
     thousands: Literal[".", ",", " ", "'"] | None = None
     skip: Annotated[int, Field(ge=0)] | None = None
     """Lines above the header."""
-    encoding: Literal["utf-8", "utf-16", "latin-1"] | None = None
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     missing: list[str] | None = None
     """Words that mean a gap in any column."""
     sheet: str | None = None
+    percent: Literal["fraction", "number"] | None = Field(default=None, exclude_if=_is_none)
+    """Whether `5%` is 0.05 or 5."""
+    dates: Annotated[str, Field(pattern="%[Yy]")] | None = Field(default=None, exclude_if=_is_none)
+    """How dates are written, such as `%d/%m/%Y`."""
+    leave_out: list[int] | None = Field(default=None, exclude_if=_is_none)
+    """Rows that are no records, such as totals. The first is 0, and the last is -1."""
+
+
+class ReadSpec(ReadOptions):
+    """Options for every table, and those in which one table differs."""
+
+    reference: ReadOptions | None = Field(default=None, exclude_if=_is_none)
+    audit: ReadOptions | None = Field(default=None, exclude_if=_is_none)
+
+    def of(self, role: str) -> ReadOptions:
+        own = getattr(self, role, None) or ReadOptions()
+        shared = self.model_dump(include=set(ReadOptions.model_fields))
+        return ReadOptions(**(shared | own.model_dump(exclude_none=True)))
 
 
 class DataSpec(Section):
@@ -186,7 +216,7 @@ class DataSpec(Section):
     """A column of the audit table with what production recorded, which the model must reproduce."""
     weight: str | None = Field(default=None, exclude_if=_is_none)
     """A column of the audit table with what is at stake in each row, such as the amount lent."""
-    read: ReadOptions = ReadOptions()
+    read: ReadSpec = ReadSpec()
     max_rows: Annotated[int, Field(ge=1)] = 10_000
     """More eligible rows than this are sampled by seed."""
     expectations: Place | None = None
@@ -238,7 +268,7 @@ Price = Annotated[CostSpec, BeforeValidator(_cost, float | CostSpec)]
 
 
 class FeatureSpec(Section):
-    type: Literal["integer", "number", "date", "ordinal", "category"] | None = None
+    type: Annotated[Literal["integer", "number", "date", "ordinal", "category"], _ANY_CASE] | None = None
     levels: Labels | None = None
     one_hot: Names | None = None
     """The dummy columns that encode this category."""
@@ -248,7 +278,7 @@ class FeatureSpec(Section):
     """A changed value is a multiple of this; 0 means continuous."""
     values: Annotated[list[Value], Field(min_length=1, max_length=MOST_LEVELS)] | None = None
     """The only numbers that a changed value may take."""
-    change: Literal["any", "increase", "decrease", "never"] = "any"
+    change: Annotated[Literal["any", "increase", "decrease", "never"], _ANY_CASE] = "any"
     max_change: MaxChange | None = None
     """An amount, or a percentage of the row's own value."""
     optional: bool = False
@@ -289,7 +319,7 @@ class ThreatSpec(Section):
     max_fields: Annotated[int, Field(ge=1)] | None = Field(default=None, exclude_if=_is_none)
     """The most fields that one edit changes."""
     norm: Annotated[Norm, BeforeValidator(lambda norm: "inf" if norm == float("inf") else norm)] = 2
-    scale: Literal["central", "range"] = "central"
+    scale: Annotated[Literal["central", "range"], _ANY_CASE] = "central"
     """The default scale: the reference's 1st to 99th percentile, or its range."""
     effort: Positive = 1.0
     """Multiplies the search's work limits."""
@@ -317,7 +347,7 @@ class GateSpec(Section):
     """A metric, a comparison and a limit, as in `flip_rate <= 0.10`."""
     by: str | None = None
     """Judge each value of this column apart; or each quantile bin, if it holds many numbers."""
-    level: Literal["fail", "warn"] = "fail"
+    level: Annotated[Literal["fail", "warn"], _ANY_CASE] = "fail"
     """`warn` is reported, but has no effect on the verdict."""
 
     @property
@@ -350,7 +380,7 @@ def _inheritable(schema: dict[str, Any]) -> None:
 class Suite(Section):
     model_config = ConfigDict(json_schema_extra=_inheritable)
 
-    name: Annotated[str, Field(pattern=r"\S", max_length=200)]
+    name: Annotated[str, Field(pattern=r"\S", max_length=200), AfterValidator(partial(normalize, "NFC"))]
     """The MLflow experiment."""
     extends: Place | None = Field(default=None, exclude=True)
     """Another suite's file, whose keys apply unless this one changes them."""
@@ -361,7 +391,7 @@ class Suite(Section):
     data: DataSpec = DataSpec()
     features: Annotated[dict[str, Annotated[FeatureSpec, _blank_as({})]], _blank_as({})] = {}
     constraints: Annotated[list[str], Field(max_length=MOST_CONSTRAINTS), _blank_as([])] = []
-    importance: Literal["pearson", "uniform"] = "pearson"
+    importance: Annotated[Literal["pearson", "uniform"], _ANY_CASE] = "pearson"
     """For the features that state none."""
     threat: ThreatSpec
     attacks: Annotated[dict[str, Annotated[AttackSpec, _blank_as({})]], _blank_as({})] = {}

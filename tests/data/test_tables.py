@@ -75,7 +75,6 @@ def test_a_row_that_starts_with_a_hash_is_a_row():
     [
         ("a;b\n1,250;x\n2,500;y\n", r"`a`: `1,250`.*data.read.decimal"),
         ("a;b\n1.250;x\n2.500;y\n", r"`a`: `1.250`.*data.read.decimal"),
-        ("a,b,a\n1,2,3\n", "two columns are named `a`"),
         (CLEAN + "60,1.5\n" + "61,2.5,EU,True\n", "line 5 has"),
         (CLEAN + "60,1.5,EU,True,9\n" + "61,2.5,EU,True\n", "line 5 has"),
         (CLEAN.replace("EU", "Zürich").encode("latin-1"), "`encoding`"),

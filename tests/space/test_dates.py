@@ -102,6 +102,8 @@ def test_what_a_date_cannot_do_is_bad_input(keys, message):
 
 def test_text_that_reads_two_ways_is_not_guessed_to_be_a_date():
     table = pd.DataFrame({"opened": ["01/02/2024", "03/04/2024"]})
-    assert problem_for(recent, table).space.features[0].kind == "category"
-    with pytest.raises(InputError, match="can be read in one way"):
-        problem_for(recent, table, features={"opened": {"type": "date"}})
+    with pytest.raises(InputError, match=r'can be read in one way.*dates` to "%d/%m/%Y" or "%m/%d/%Y"'):
+        problem_for(recent, table)
+    assert problem_for(recent, table, features={"opened": {"type": "category"}}).space.features[0].kind == "category"
+    opened = problem_for(recent, table, data={"read": {"dates": "%d/%m/%Y"}}).space.features[0]
+    assert opened.high - opened.low == 62

@@ -107,7 +107,7 @@ def test_decoding_restores_the_table():
     ("features", "message"),
     [
         ({"regoin": {}}, "matches no column. Did you mean `region`"),
-        ({"region": {"levels": ["EU"]}}, "column `region`, row 2: unknown category `US`"),
+        ({"region": {"levels": ["EU"]}}, "column `region`, row 1: unknown category `US`"),
         ({"region": {"change": "increase"}}, "a category cannot increase"),
         ({"region": {"type": "number"}}, "expected a finite number, found `EU`"),
         ({"n": {"type": "integer", "step": 0.5}}, "must be whole"),

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic_core import from_json
 
+from riskcheck.data.matching import FEW_VALUES
 from riskcheck.errors import InputError
 from riskcheck.models.base import Opaque
 from riskcheck.models.links import both_classes, logistic, logistic_link
@@ -20,7 +21,6 @@ from riskcheck.models.readers.reader import CUSTOM, Reader, coded
 from riskcheck.models.sources.integrity.xgboost import check_xgboost
 from riskcheck.models.structure import Link
 from riskcheck.space import Feature, Space
-from riskcheck.space.defaults import FEW_VALUES
 from riskcheck.text import counted, listed
 
 LOGISTIC = ("binary:logistic", "reg:logistic")

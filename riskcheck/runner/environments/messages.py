@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskcheck.data.sources import OtherFrame
 from riskcheck.errors import InputError
 from riskcheck.results.sample_files import read_samples, write_samples
 from riskcheck.text import brief
@@ -24,6 +25,8 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, pd.DataFrame):
             return _frame, (_parquet(thing), list(thing.columns), list(thing.index.names))
+        if isinstance(thing, OtherFrame) and not isinstance(thing, type):  # the other side may lack its library
+            return self.reducer_override(thing.to_pandas())
         if isinstance(thing, Path):
             return _path, (str(thing),)
         if isinstance(thing, np.generic):
