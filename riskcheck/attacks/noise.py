@@ -20,15 +20,14 @@ def noise(problem: Problem, draws: Annotated[int, Field(ge=1)] = 100) -> Proposa
         flips = part.rows.copy()
         rows = np.arange(len(part))
         left = draws
-        moves = Moves(space, part.rows, part.random())
+        moves = Moves(part)
         while left and len(rows) and not part.stop[0]:
             own = moves[rows]
             count = min(CELLS_A_BATCH // part.rows[rows].size + 1, left)
             edits = own.scatter(np.full((count, 1), part.budget))
             if space.constraints or space.formulas:
                 edits = space.project(own.old, own.repair(edits))
-            costs = own.costs(edits)
-            asked = (costs > 0) & (costs <= part.max_cost) & ~own.repeats(edits)
+            asked = own.edited(edits).any(axis=-1) & (own.costs(edits) <= part.max_cost) & ~own.repeats(edits)
             asked[asked] = part.victim.flips(edits[asked], part.goal[rows[np.nonzero(asked)[0]]])
             found = asked.any(axis=1)
             flips[rows[found]] = edits[found, asked[found].argmax(axis=1)]

@@ -13,6 +13,7 @@ three ways:
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -33,11 +34,24 @@ class Cost:
         self._shares = np.array([tariff.share for tariff in tariffs], float)
         self._scales = np.array([feature.scale for feature in features], float)
         self._blocks = Blocks(features)
+        self._features = features
+        ordered = np.array([feature.changeable and feature.kind != "category" for feature in features], bool)
+        tolled = np.isin(np.arange(len(features)), list(self.tolls))
+        # The ordered features whose size is not in proportion to their change.
+        self.lumpy = ordered & ((self.fixed > 0) | (self._rates == 0) | tolled)
         usual = np.where(self._rates > 0, self.rates(self._scales), self.fixed)
         self.units = np.where(usual > 0, usual, 1)  # coordinates for a search: about the size of one encoded unit
 
     def __call__(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         return self.total(self.sizes(old, new))
+
+    def sizes_of(self, index: int, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """`sizes`, for values of one feature."""
+        return self._alone[index].sizes(old[..., None], new[..., None])[..., 0]
+
+    @cached_property
+    def _alone(self) -> list["Cost"]:
+        return [Cost([feature], self.norm) for feature in self._features]
 
     def moves(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Each feature's move as a share of its scale, whatever it costs."""

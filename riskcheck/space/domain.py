@@ -150,6 +150,17 @@ class Domain:
         """The fields that an edit changes, without the derived ones that follow."""
         return changed(old, new) & ~self.is_derived
 
+    def trimmed(self, old: np.ndarray, new: np.ndarray, worth: np.ndarray) -> np.ndarray:
+        """A snapped edit with only its `max_fields` changes of the greatest `worth`. Constraints may be broken."""
+        edited = self.edited(old, new)
+        surplus = edited & ~greatest(np.where(edited, worth, -np.inf), self.max_fields)
+        return self.derive(old, np.where(surplus, old, new))
+
+    @cached_property
+    def constrained(self) -> np.ndarray:
+        """The features that constraints read, directly or through a formula."""
+        return self.behind([index for constraint in self.constraints for index in constraint.inputs])
+
     def blamed(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """The features behind the constraints that a snapped edit does not obey."""
         return self.broken(old, new) @ self._constraint_sources | np.isinf(new) @ self.sources
@@ -192,3 +203,10 @@ class Domain:
     def _constraint_sources(self) -> np.ndarray:
         rows = [self.behind(constraint.inputs) for constraint in self.constraints]
         return np.array(rows, bool).reshape(len(rows), len(self.features))
+
+
+def greatest(values: np.ndarray, count: np.ndarray | float) -> np.ndarray:
+    """Marks the `count` greatest values along the last axis."""
+    marked = np.empty(values.shape, bool)
+    np.put_along_axis(marked, (-values).argsort(axis=-1, kind="stable"), np.arange(values.shape[-1]) < count, axis=-1)
+    return marked

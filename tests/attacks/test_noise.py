@@ -24,7 +24,7 @@ def test_the_rate_is_the_share_of_the_sphere_beyond_the_boundary(norm, one_draw,
 @pytest.mark.parametrize("norm", [1, 2, "inf"])
 def test_random_edits_are_legal_keep_to_the_budget_and_reach_every_kind_of_feature(norm):
     problem = box(loan_logit, loans(), features=LOAN_FEATURES, norm=norm)
-    moves = Moves(problem.space, problem.rows, problem.random())
+    moves = Moves(problem)
     edits = moves.scatter(np.full((50, 1), 0.6))
     assert problem.space.legal(moves.old, edits).all()
     assert moves.costs(edits).max() <= 0.6 + 1e-9

@@ -58,11 +58,10 @@ class Coverage:
     def doubts(self, found: np.ndarray) -> tuple[str, ...]:
         problem = self.problem
         space = problem.space
-        costs = space.perceptibility(problem.rows, found)
-        survivors = problem.rows[(costs == 0) | (costs > problem.max_cost)]
+        survivors = np.flatnonzero(problem.costs(found) > problem.max_cost)
         if not (self.unmoved.any() and len(survivors)):
             return ()
-        affordable = (Moves(space, _spread(survivors), problem.random()).least <= problem.budget).any(axis=(0, 1))
+        affordable = (Moves(problem[_spread(survivors)]).least <= problem.budget).any(axis=(0, 1))
         if not (stuck := [space.names[index] for index in np.flatnonzero(affordable & self.unmoved)]):
             return ()
         return (

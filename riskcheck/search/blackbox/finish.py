@@ -17,7 +17,7 @@ def prune(oracle: Oracle, moves: Moves) -> None:
     for _ in range(PASSES):
         sizes = moves[rows].sizes(oracle.best.rows[rows, None])[:, 0]
         best = oracle.best.rows.copy()
-        whose, features = np.nonzero(sizes)
+        whose, features = np.nonzero(problem.space.edited(problem.rows[rows], best[rows]))
         needless = np.zeros(sizes.shape, bool)
         owners = rows[whose]
         needless[whose, features] = oracle.ask_changes(owners, best, features, problem.rows[owners, features]) > 0
@@ -45,7 +45,8 @@ def cleared(oracle: Oracle, moves: Moves) -> np.ndarray:
     larger = moves.snap(moves.scaled(best[:, None], np.array(1 + CLEARANCE)))[:, 0]
     costs = problem.space.perceptibility(problem.rows, larger)
     harmless = (costs <= problem.max_cost) == oracle.within_budget
-    if len(rows := np.flatnonzero((costs > oracle.best.costs) & harmless & problem.space.obeys(problem.rows, larger))):
+    moved = problem.space.edited(best, larger).any(axis=1)
+    if len(rows := np.flatnonzero(moved & harmless & problem.space.obeys(problem.rows, larger))):
         rows = rows[oracle.lead(larger[rows], rows) > 0]
         best[rows] = larger[rows]
     only_frail = ~oracle.within_budget & np.isfinite(problem.costs(oracle.frail))

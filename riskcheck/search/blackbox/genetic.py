@@ -73,7 +73,7 @@ def _survivors(
     pool = np.concatenate([members, children], axis=1)
     own = moves.costs(children)
     every = np.arange(len(rows))[:, None]
-    asked = (own > 0) & (own < costs[:, -1:]) & ~moves.repeats(pool)[:, POPULATION:]
+    asked = moves.edited(children).any(axis=-1) & (own < costs[:, -1:]) & ~moves.repeats(pool)[:, POPULATION:]
     costs = np.concatenate([costs, np.where(oracle.ask(rows, children, asked) > 0, own, np.inf)], axis=1)
     cheapest = costs.argsort(axis=1, kind="stable")[:, : 2 * POPULATION]
     pool = pool[every, cheapest]

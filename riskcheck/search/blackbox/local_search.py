@@ -6,7 +6,7 @@ better best, and so a tighter limit for the next anchor.
 
 import numpy as np
 
-from riskcheck.search.blackbox.knapsack import HOPELESS, pack, top_up
+from riskcheck.search.blackbox.knapsack import HOPELESS, Fields, pack, top_up
 from riskcheck.search.blackbox.moves import Moves
 from riskcheck.search.blackbox.oracle import Oracle, Work
 from riskcheck.search.blackbox.starts import Starts
@@ -73,7 +73,7 @@ class _LocalSearch:
         options = self._options(rows, moves, limit[..., None])
         sizes = moves.sizes(options)
         gains = self._probe(rows, moves, options, sizes <= limit[..., None] + TOLERANCE)
-        picks, spares = _plans(gains, sizes, self.limit(rows, moves, margin), moves)
+        picks, spares = _plans(gains, sizes, moves.edited(options), self.limit(rows, moves, margin), moves)
         self.spares[rows] = np.take_along_axis(options, spares[:, None], axis=1)[:, 0]
 
         edits = moves.space.derive(moves.old, np.take_along_axis(options, picks, axis=1))
@@ -145,9 +145,12 @@ class _LocalSearch:
         return gains
 
 
-def _plans(gains: np.ndarray, sizes: np.ndarray, limit: np.ndarray, moves: Moves) -> tuple[np.ndarray, np.ndarray]:
+def _plans(
+    gains: np.ndarray, sizes: np.ndarray, changes: np.ndarray, limit: np.ndarray, moves: Moves
+) -> tuple[np.ndarray, np.ndarray]:
     """Several choices of an option for each feature, and the runner-up of each feature in the first choice."""
     gains, sizes = (np.ascontiguousarray(each.swapaxes(1, 2))[:, None] for each in (gains, sizes))
+    fields = Fields(changes.swapaxes(1, 2)[:, None], moves.space.max_fields) if moves.space.limits_fields else None
     count, _, width, options = gains.shape
     shares = sizes / (SHARES * limit + TOLERANCE)[..., None, None]
     blurs = np.exp(BLURS[:, None, None] * moves.random.standard_normal((count, len(BLURS), width, 1)))
@@ -155,9 +158,9 @@ def _plans(gains: np.ndarray, sizes: np.ndarray, limit: np.ndarray, moves: Moves
     shares = np.minimum(shares, 2).astype("float32")
     # Under L∞ every feature may take the whole limit.
     loads = shares**moves.space.norm if np.isfinite(moves.space.norm) else shares / (2 * width)
-    picks, multiplier = pack(gains, loads)
-    packed = top_up(gains, loads, picks)
-    nudged = top_up(gains[:, :1], loads[:, :1], np.full_like(picks[:, :1], ANCHOR))
+    picks, multiplier = pack(gains, loads, fields)
+    packed = top_up(gains, loads, picks, fields)
+    nudged = top_up(gains[:, :1], loads[:, :1], np.full_like(picks[:, :1], ANCHOR), fields)
     passed_over = (np.arange(options) != packed[:, 0, :, None]) & (np.arange(options) != OWN)
     spares = np.where(passed_over, gains[:, 0] - 0.3 * multiplier[:, 0] * loads[:, 0], -np.inf).argmax(axis=-1)
     return np.concatenate([packed, nudged], axis=1), spares

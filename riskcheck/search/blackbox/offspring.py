@@ -30,22 +30,31 @@ def offspring(oracle: Oracle, moves: Moves, members: np.ndarray, costs: np.ndarr
     crossed = _crossed(
         moves, members[every, first[:, :CROSSED]], members[every, second[:, :CROSSED]], new_values, one_feature
     )
-    # Smooth models reward the population's mean, where the members' errors cancel.
-    mean = moves.old + np.nan_to_num(members - moves.old).sum(axis=1, keepdims=True) / alive[..., None]
-    spread = _chance(moves, AVERAGED) * cheapest * one_feature ** (1 / moves.space.norm) / moves.cost.units
-    parents = members[every, first[:, CROSSED:-SHOTS]]
-    normal = moves.random.standard_normal(spread.shape[1:])
-    averaged = np.where(moves.jumps(parents), parents, mean + spread * normal)
+    spread = _chance(moves, AVERAGED) * cheapest * one_feature ** (1 / moves.space.norm) / moves.units
+    averaged = _averaged(moves, members, alive[..., None], members[every, first[:, CROSSED:-SHOTS]], spread, cheapest)
 
     aims_at_budget = np.where(_chance(moves, CHILDREN) < 0.1, oracle.problem.budget, np.inf)
     target = np.minimum(cost * (1 - 0.3 * _chance(moves, CHILDREN) ** 3), aims_at_budget)
     # Shots in the dark find cheaper flips that are nothing like the known ones.
     target[:, -SHOTS:] = cheapest * 0.1 ** (_chance(moves, SHOTS) ** 2)
     children = moves.snap(np.concatenate([crossed, averaged, moves.directions(target[:, -SHOTS:], 1.0)], axis=1))
+    children = moves.trim(children)
     sizes = moves.sizes(children)
-    resized = (moves.cost.total(sizes)[..., None] > cost) | (_chance(moves, CHILDREN) < 0.2)
+    resized = (moves.cost.total(sizes)[..., None] > cost) | (_chance(moves, CHILDREN) < (0.7 if moves.sparse else 0.2))
     resized[:, CROSSED:] = True
     return np.where(resized, moves.resize(children, sizes, target), children)
+
+
+def _averaged(
+    moves: Moves, members: np.ndarray, alive: np.ndarray, parents: np.ndarray, spread: np.ndarray, radius: np.ndarray
+) -> np.ndarray:
+    """Smooth models reward the population's mean, where the members' errors cancel."""
+    inherited = moves.jumps(parents) | moves.flat(radius)
+    if moves.sparse:  # a child keeps to its parent's fields
+        alive = np.maximum(moves.edited(members).sum(axis=1, keepdims=True), 1)
+        inherited |= ~moves.edited(parents)
+    mean = moves.old + np.nan_to_num(members - moves.old).sum(axis=1, keepdims=True) / alive
+    return np.where(inherited, parents, mean + spread * moves.random.standard_normal(spread.shape[1:]))
 
 
 def _crossed(
@@ -57,6 +66,8 @@ def _crossed(
     children = np.where(chance(width) < 0.5 * (chance() < 0.8), second, first)
     jitter = np.exp(0.5 * (chance() < 0.3) * chance() ** 2 * moves.random.standard_normal((count, width)))
     dropped = chance(width) < (chance() < 0.15) * width ** -chance() / 2
+    if moves.cost.lumpy.any():  # going further may cost next to nothing, and lets the other changes shrink
+        jitter = jitter / np.where(moves.cost.lumpy & (chance(width) < 0.1), chance(width) + 0.01, 1)
     trim = np.maximum(1 - (1.4 * chance(width)) ** 2, 0)
     children = moves.scaled(children, np.where(chance(width) < one_feature, trim, jitter * ~dropped))
     return np.where(chance(width) < one_feature, new_values[:, np.arange(count) % NEW_VALUES], children)
@@ -65,14 +76,15 @@ def _crossed(
 def _borrowed(oracle: Oracle, moves: Moves, radius: np.ndarray) -> np.ndarray:
     """New values within `radius`: where possible those of other rows' flips, which end just past the model's cuts."""
     shape = radius.shape[1], moves.old.shape[-1]
-    values = moves.fresh(radius * _chance(moves, *shape) ** 2, radius)
+    values = moves.fresh(radius * _chance(moves, *shape) ** (0.5 if moves.sparse else 2), radius)
     shifts = oracle.best.rows - oracle.problem.rows
-    ways = np.sign(shifts) * (np.abs(shifts) * moves.cost.units > 0.05 * oracle.best.costs[:, None])
+    large = moves.cost.sizes(oracle.problem.rows, oracle.best.rows) > 0.05 * oracle.best.costs[:, None]
+    ways = np.sign(shifts) * (large | moves.cost.lumpy)
     for lenders in moves.random.integers(len(shifts), size=(LENDERS, *shape)):
         lent = np.take_along_axis(oracle.best.rows, lenders, axis=0)
         way = np.take_along_axis(ways, lenders, axis=0)
-        along = (lent - moves.old) * (way * moves.cost.units)
-        values = np.where((along > 0) & (along < 0.7 * radius), lent, values)
+        along = (lent - moves.old) * way
+        values = np.where((along > 0) & (along * moves.rates < 0.7 * (radius - moves.fixed)), lent, values)
     return values
 
 

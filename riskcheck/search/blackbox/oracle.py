@@ -1,6 +1,7 @@
 """Every query passes through here: it is checked, counted, and kept if it is the best so far."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
@@ -49,6 +50,8 @@ class Oracle:
         self.spent = np.zeros(len(problem), int)
         self.halfway = self.best.costs.copy()
         self._allotted = 0
+        space = problem.space
+        self._any_fields = replace(space, max_fields=np.inf) if space.limits_fields else space
 
     @property
     def within_budget(self) -> np.ndarray:
@@ -65,20 +68,23 @@ class Oracle:
             used = np.maximum(self.spent - start, work.queries * done / work.rounds)
             early = chosen & (2 * (before + used) <= self._allotted)
             self.halfway = np.where(early, self.best.costs, self.halfway)
-            answered = self.within_budget & (finished | self.problem.budget_only)
+            answered = self.within_budget & (finished | self.problem.budget_only) | (self.best.costs == 0)
             if not len(rows := np.flatnonzero(chosen & (used < work.queries) & ~answered)):
                 return
             yield rows
 
     def ask(self, rows: np.ndarray, edits: np.ndarray, asked: np.ndarray | bool = True) -> np.ndarray:
         """The leads of snapped edits of the shape (rows, edits, features); -inf for any not put to the oracle."""
-        asked = np.broadcast_to(asked, edits.shape[:2])
+        asked = np.broadcast_to(asked, edits.shape[:2]) & self._few_enough(rows[:, None], edits)
         leads = np.full(asked.shape, -np.inf)
         leads[asked] = self._ask_each(rows[np.nonzero(asked)[0]], edits[asked])
         return leads
 
     def ask_changes(self, rows: np.ndarray, bases: np.ndarray, features: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The same for a list of single changes, each to one of `rows`. `bases` holds an edit of every row."""
+        """The same for a list of single changes, each to one of `rows`. `bases` holds an edit of every row.
+
+        A change may be one more than `max_fields` allows. That is no flip, but it shows which field to swap in.
+        """
         leads = np.empty(len(rows))
         size = CELLS_A_BATCH // bases.shape[-1]
         for batch in (slice(start, start + size) for start in range(0, len(rows), size)):
@@ -91,15 +97,20 @@ class Oracle:
         return leads
 
     def _ask_each(self, rows: np.ndarray, edits: np.ndarray) -> np.ndarray:
-        space = self.problem.space
+        space = self._any_fields
         leads = np.full(len(rows), -np.inf)
         legal = space.obeys(self.problem.rows[rows], edits) if space.constraints or space.formulas else slice(None)
         if len(asked := rows[legal]):
             leads[legal] = self.lead(edits[legal], asked)
             self.spent += np.bincount(asked, minlength=len(self.problem))
-            self._keep_best(rows[leads > 0], edits[leads > 0])
-            self._keep_frail(rows[leads == FRAIL], edits[leads == FRAIL])
+            for keep, met in (self._keep_best, leads > 0), (self._keep_frail, leads == FRAIL):
+                met[met] = self._few_enough(rows[met], edits[met])
+                keep(rows[met], edits[met])
         return leads
+
+    def _few_enough(self, rows: np.ndarray, edits: np.ndarray) -> np.ndarray | bool:
+        space = self.problem.space
+        return not space.limits_fields or space.edited(self.problem.rows[rows], edits).sum(axis=-1) <= space.max_fields
 
     def _keep_frail(self, rows: np.ndarray, flips: np.ndarray) -> None:
         if len(rows):

@@ -77,7 +77,7 @@ def _plan(problem: Problem, graded: bool) -> Plan:
 
 def _search(problem: Problem, lead: Lead, given: np.ndarray | None, sweep: Sweep, plan: Plan) -> Proposal:
     oracle = Oracle(problem, lead)
-    moves = Moves(problem.space, problem.rows, problem.random())
+    moves = Moves(problem)
     starts = Starts(problem, moves)
     if given is not None:
         oracle.ask(np.arange(len(problem)), moves.snap(given))
@@ -98,6 +98,5 @@ def _first_guesses(oracle: Oracle, moves: Moves, starts: Starts) -> np.ndarray:
     every = np.arange(len(oracle.best.rows))
     edits = np.concatenate([moves.old, starts.explore(every, moves, FIRST_GUESSES, oracle.best.costs)], axis=1)
     leads = oracle.ask(every, edits, ~moves.repeats(edits))
-    costs = moves.costs(edits)
-    small = np.isfinite(leads) & (costs > 0) & (costs <= oracle.problem.max_cost)
+    small = np.isfinite(leads) & moves.edited(edits).any(axis=-1) & (moves.costs(edits) <= oracle.problem.max_cost)
     return (small & (leads == leads[:, :1])).sum(axis=1) > small.sum(axis=1) * 3 / 4

@@ -17,7 +17,7 @@ class Starts:
         victim = problem.victim
         self.budget = problem.budget
         self.examples, classes = victim.once("examples of each class", lambda: _examples(victim))
-        distances = moves.costs(self.examples)
+        distances = moves.cost.total(moves.cost.sizes_before_tolls(moves.old, self.examples))
         wanted = problem.goal.admits(classes)
         self.nearest = np.where(wanted, distances, np.inf).argsort(axis=1, kind="stable")
         self.counts = wanted.sum(axis=1, keepdims=True)
@@ -38,6 +38,10 @@ class Starts:
         half = radius.shape[1] // 2
         ranks = (random.random((len(rows), half)) ** 2 * self.counts[rows]).astype(int)  # the nearer, the likelier
         examples = moves.snap(self.examples[self.nearest[rows[:, None], ranks]])
+        if moves.sparse:
+            chosen = moves.edited(examples) & (moves.least <= radius[:, :half] + TOLERANCE)
+            chosen = moves.few(chosen, random.random(chosen.shape), radius[:, :half])
+            examples = moves.snap(np.where(chosen, examples, moves.old))
         toward = moves.fit(examples, np.minimum(radius[:, :half], moves.costs(examples)[..., None]))
         rest = radius[:, half:]
         return np.concatenate([toward, moves.scatter(rest, 1.3 * random.random(rest.shape))], axis=1)

@@ -6,6 +6,7 @@ from riskcheck.problem import Problem
 from riskcheck.search.blackbox.moves import Moves
 from riskcheck.search.blackbox.oracle import Oracle
 from riskcheck.space import TOLERANCE, Feature
+from riskcheck.space.feature import changed
 
 LANDMARKS = 4  # of each feature: the values that the reference repeats most
 LANDMARK_ROWS = 10_000  # reference rows to find them in
@@ -23,6 +24,7 @@ class Sweep:
         self.budget = problem.budget
         self.fixed: dict[int, np.ndarray] = {}  # values tried on every row
         needs = {}
+        reaches = np.atleast_2d(space.cost.reach(problem.rows, problem.budget)).max(axis=0, initial=0)
         for index, feature in enumerate(space.features):
             if not feature.changeable:
                 continue
@@ -31,7 +33,7 @@ class Sweep:
                 needs[index] = 0.0
             else:
                 values = _landmarks(reference[:: len(reference) // LANDMARK_ROWS + 1, index])
-                span = min(2 * problem.budget / space.cost.units[index], feature.high - feature.low)
+                span = min(2 * reaches[index], feature.high - feature.low)
                 needs[index] = span / feature.step + 2 if feature.step else np.inf
             self.fixed[index] = np.array([*values, *[np.nan] * feature.optional], float)
         self.counts: dict[int, int] = {}  # evenly spaced values, which depend on the row
@@ -48,23 +50,24 @@ class Sweep:
         """`moves` are those of `rows`."""
         if not self.fixed:
             return
-        tables = [self._values(moves, index) for index in self.fixed]
+        reaches = np.broadcast_to(moves.cost.reach(moves.old, self.budget), moves.old.shape)
+        tables = [self._values(moves, index, reaches[..., index]) for index in self.fixed]
         values, asked = (np.hstack(each) for each in zip(*tables, strict=True))
         features = np.repeat(list(self.fixed), [table.shape[1] for table, _ in tables])
         whose, which = np.nonzero(asked)
         oracle.ask_changes(rows[whose], oracle.problem.rows, features[which], values[asked])
 
-    def _values(self, moves: Moves, index: int) -> tuple[np.ndarray, np.ndarray]:
+    def _values(self, moves: Moves, index: int, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Legal values of one feature for each row, and which of them are new and affordable."""
         feature = moves.space.features[index]
         old = moves.old[..., index]
-        spaced = _spaced(feature, old, self.budget / moves.cost.units[index], self.counts[index])
+        spaced = _spaced(feature, old, reach, self.counts[index])
         values = np.sort(feature.snap(old, np.hstack([np.tile(self.fixed[index], (len(old), 1)), spaced])))
-        sizes = feature.move(old, values) * feature.importance
-        return values, (sizes > 0) & (sizes <= self.budget + TOLERANCE) & (np.diff(values, prepend=-np.inf) != 0)
+        affordable = moves.cost.sizes_of(index, old, values) <= self.budget + TOLERANCE
+        return values, changed(old, values) & affordable & (np.diff(values, prepend=-np.inf) != 0)
 
 
-def _spaced(feature: Feature, old: np.ndarray, reach: float, count: int) -> np.ndarray:
+def _spaced(feature: Feature, old: np.ndarray, reach: np.ndarray, count: int) -> np.ndarray:
     """From one end to the other of what each row can reach; for a gap, of all that it may be filled with."""
     low, high = feature.limits(old)
     low = np.fmax(low, feature.at_least(old - reach))
