@@ -51,7 +51,7 @@ def _targets(relaxation: ContinuousRelaxation) -> Iterator[ContinuousRelaxation]
     if problem.goal.choices == 1:
         yield relaxation
         return
-    likeliest = problem.goal.ranked(problem.victim.scores(problem.rows))
+    likeliest = problem.goal.ranked(problem.goal.decision.adjust(as_logits(problem.victim.scores(problem.rows))))
     for classes in likeliest.T[: min(problem.goal.choices, MOST_TARGETS)]:
         yield relaxation.toward(problem.goal.toward(classes))
 

@@ -48,6 +48,12 @@ def position(value: Any, levels: Sequence[Any]) -> int:
     return int(positions([value], levels)[0])
 
 
+def as_amounts(labels: pd.Series) -> np.ndarray | None:
+    """Labels as floats, with NaN for a gap; None if some are not numbers."""
+    numbers = pd.to_numeric(labels.astype(object), errors="coerce")
+    return numbers.to_numpy(float, na_value=np.nan) if numbers.isna().equals(labels.isna()) else None
+
+
 def _are_different_codes(*values: Any) -> bool:
     """As text, `007` is not `7`."""
     texts = {value.strip() for value in values if isinstance(value, str)}

@@ -38,6 +38,8 @@ class Served:
         """`score`, `threshold` and `flagged` for raw rows, whose column `_predicted` holds the model's decision."""
         space = Space(self.columns.features)
         Table("the rows to score", model_input).require(space.columns)
+        if len(self.classes) == 1:  # a score without bands
+            model_input = model_input.assign(**{CLASS_COLUMN: self.classes[0]})
         if CLASS_COLUMN not in model_input:
             raise InputError(
                 f"each class has its own threshold: give the model's decision as a column `{CLASS_COLUMN}`"

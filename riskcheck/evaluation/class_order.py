@@ -26,11 +26,13 @@ def check(setup: Setup, key: str, subject: Subject, settled: bool) -> ReadingChe
     """Raises `InputError` if another order explains the labels far better, unless it is `settled` by other evidence."""
     label = setup.suite.data.label
     victim = subject.victim
+    if victim.model.gives_score:
+        return ReadingCheck(name="labels", confirmed=False, finding="a score has no classes to hold to the labels")
     finding = "there are no labels to hold the order of the classes to"
     tables = [table.frame[label] for table in (setup.audit, setup.reference) if label in table.frame]
     if tables:
         finding = "the labels do not use the classes' names, so cannot confirm their order"
-        _require_same_numbering(setup, key, victim.classes, pd.concat(tables))
+        _require_same_numbering(setup, key, victim.outputs, pd.concat(tables))
     for table, rows in ((setup.audit, victim.audit), (setup.reference, victim.reference)):
         if label not in table.frame:
             continue
@@ -49,8 +51,8 @@ def check(setup: Setup, key: str, subject: Subject, settled: bool) -> ReadingChe
 
 
 def class_indices(labels: Any, subject: Subject) -> np.ndarray:
-    """Each label's place among the classes: NaN for a gap, `UNKNOWN` for a stranger."""
-    classes = subject.victim.classes
+    """Each label's place among the model's own classes: NaN for a gap, `UNKNOWN` for a stranger."""
+    classes = subject.victim.outputs
     if not ((found := positions(labels, classes)) >= 0).any():  # the suite may name what the table only numbers
         found = positions(labels, subject.victim.model.classes or range(len(classes)))
     return found
@@ -103,7 +105,7 @@ def _better_order(scores: np.ndarray, truth: np.ndarray) -> np.ndarray | None:
 
 
 def _misordered(subject: Subject, order: Iterable[int]) -> str:
-    classes = subject.victim.classes
+    classes = subject.victim.outputs
     found = f"the model's outputs are taken for {listed(classes)}, but the labels follow them far better as "
     found += listed(classes[index] for index in order)
     if subject.victim.model.classes is None or subject.spec.classes:

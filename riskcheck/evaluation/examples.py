@@ -3,6 +3,7 @@
 import numpy as np
 
 from riskcheck.attacks.findings import Findings
+from riskcheck.models import Victim
 from riskcheck.problem.subject import Setup
 from riskcheck.results.figures import amount
 from riskcheck.results.result import Change, Example
@@ -21,18 +22,27 @@ def example_edits(setup: Setup, findings: Findings) -> list[Example]:
     ranked = np.argsort(best.perceptibility, kind="stable")[: findings.flipped.sum()]
     chosen = ranked[np.linspace(0, len(ranked) - 1, min(MOST_EXAMPLES, len(ranked))).round().astype(int)]
     identifier = setup.suite.data.id
-    after = victim.predict(best.rows[chosen], best.scores[chosen])
+    positions = problem.positions[chosen]
+    before = _answers(victim, setup.candidate.predicted[positions], setup.candidate.scores[positions])
+    after = _answers(victim, victim.predict(best.rows[chosen], best.scores[chosen]), best.scores[chosen])
     return [
         Example(
             row=position,
             id=str(setup.audit.frame[identifier].iloc[position]) if identifier else None,
             perceptibility=best.perceptibility[index],
-            before=str(victim.classes[setup.candidate.predicted[position]]),
-            after=str(victim.classes[outcome]),
+            before=old,
+            after=new,
             changes=_changes(setup.space.features, problem.rows[index], best.rows[index]),
         )
-        for index, position, outcome in zip(chosen, problem.positions[chosen], after, strict=True)
+        for index, position, old, new in zip(chosen, positions, before, after, strict=True)
     ]
+
+
+def _answers(victim: Victim, predicted: np.ndarray, scores: np.ndarray) -> list[str]:
+    """The classes or, where a score has no bands, the scores."""
+    if victim.bands and not victim.bands.edges:
+        return [amount(float(f"{score:.5g}")) for score in victim.bands.score(scores)]
+    return [str(victim.classes[index]) for index in predicted]
 
 
 def _changes(features: tuple[Feature, ...], old: np.ndarray, new: np.ndarray) -> list[Change]:

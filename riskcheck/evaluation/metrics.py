@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from riskcheck.attacks.findings import Findings, optimality
-from riskcheck.data.labels import UNKNOWN
-from riskcheck.evaluation.class_order import class_indices
+from riskcheck.evaluation.accuracy import accuracy_measures
 from riskcheck.evaluation.exposure import exposure_measures
-from riskcheck.evaluation.measures import BalancedRate, Measure, RateDifference
+from riskcheck.evaluation.measures import Measure, RateDifference
 from riskcheck.evaluation.neighbours import neighbour_distances
 from riskcheck.evaluation.validity import Validity
 from riskcheck.problem.judge import Edits
@@ -21,7 +20,7 @@ from riskcheck.space import TOLERANCE
 
 def table_measures(setup: Setup, validity: Validity) -> dict[str, Measure]:
     everywhere = np.arange(len(validity.invalid))
-    measures = _accuracy(setup) | {"invalid_row_rate": Measure(everywhere, validity.invalid)}
+    measures = accuracy_measures(setup) | {"invalid_row_rate": Measure(everywhere, validity.invalid)}
     if validity.unexpected is not None:
         measures["unexpected_row_rate"] = Measure(everywhere, validity.unexpected)
     return measures
@@ -60,25 +59,6 @@ def robustness_curve(findings: Findings) -> list[CurvePoint]:
         )
         for budget in (findings.problem.budget * percentage / 100 for percentage in CURVE_PERCENTAGES)
     ]
-
-
-def _accuracy(setup: Setup) -> dict[str, Measure]:
-    subject = setup.candidate
-    labels = setup.audit.frame.get(setup.suite.data.label, [])
-    truth = class_indices(labels, subject)
-    known = np.flatnonzero(~np.isnan(truth))
-    if not len(known) or (truth == UNKNOWN).any():
-        reason = "the audit table has no labels"
-        for row in np.flatnonzero(truth == UNKNOWN)[:1]:
-            reason = f"the label `{labels.iloc[row]}` in row {row} is not among `model.classes`"
-        return dict.fromkeys(("accuracy", "balanced_accuracy"), Measure.unavailable(reason))
-    right = subject.predicted[known] == truth[known]
-    return {
-        "accuracy": Measure(known, right),
-        "balanced_accuracy": BalancedRate(
-            known, np.column_stack([right, truth[known]]), "mean", classes=len(subject.victim.classes)
-        ),
-    }
 
 
 def _increase(findings: Findings, baseline: Findings) -> Measure:

@@ -27,12 +27,13 @@ def check_reading(setup: Setup) -> Reading:
     if setup.baseline:
         class_order.check(setup, "baseline", setup.baseline, settled=False)
     seen = _goal_is_seen(subject)
+    what = "score" if setup.suite.threat.gain else "band" if subject.victim.bands else "class"
     if seen:
-        finding = "real rows get the class that the attacker wants"
+        finding = f"real rows get the {what} that the attacker wants"
     elif settles_classes:
-        finding = "no real row gets the class that the attacker wants, as production recorded"
+        finding = f"no real row gets the {what} that the attacker wants, as production recorded"
     else:
-        finding = "no real row gets the class that the attacker wants, and nothing confirms that"
+        finding = f"no real row gets the {what} that the attacker wants, and nothing confirms that"
     goal = ReadingCheck(name="goal", confirmed=seen or settles_classes, finding=finding)
     return Reading([labels, production, goal], goal_unseen=not goal.confirmed)
 
@@ -41,7 +42,7 @@ def inferences(setup: Setup) -> list[str]:
     """What was read off the model's answers or the table's cells, because nothing stated it."""
     model = setup.candidate.victim.model
     found = []
-    if isinstance(model, Function) and not model.output_stated:
+    if isinstance(model, Function) and not (model.output_stated and setup.suite.model.output):
         found.append(f"The model's output was read as {'labels' if model.labels_only else model.output}.")
     inferred = [feature for feature in setup.space.features if not feature.stated & {"type", "levels", "one_hot"}]
     for kind, plural in (("category", "categories"), ("date", "dates")):
@@ -51,15 +52,22 @@ def inferences(setup: Setup) -> list[str]:
 
 
 def _goal_is_seen(subject: Subject) -> bool:
-    """With `goal: any`, whether real rows get more than one class. The reference is scored only as far as needed."""
+    """Whether some real row gets what some attacked row wants. The reference is scored only as far as needed."""
     victim = subject.victim
-    first = subject.predicted[0]
+    goal = subject.problem.goal
 
-    def shows_goal(predicted: np.ndarray) -> bool:
-        return bool((predicted != first).any() if subject.goal is None else (predicted == subject.goal).any())
+    def shows_goal(predicted: np.ndarray, scores: np.ndarray) -> bool:
+        order = np.lexsort((victim.telling_scores(scores, predicted), predicted))
+        firsts = np.unique(predicted[order], return_index=True)[1]
+        telling = order[np.append(firsts, -1)]  # a row of each class, and the two extremes of a score
+        return bool(goal.admits(predicted[telling], scores[telling]).any())
 
-    if shows_goal(subject.predicted):
+    def answers(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        scores = victim.scores(rows)
+        return victim.predict(rows, scores), scores
+
+    if shows_goal(subject.predicted, subject.scores):
         return True
     order = np.random.default_rng(0).permutation(len(victim.reference))
     ends = FIRST_BLOCK * 2 ** np.arange(int(np.log2(len(order) / FIRST_BLOCK + 1)) + 1)
-    return any(shows_goal(victim.predict(victim.reference[block])) for block in np.split(order, ends))
+    return any(shows_goal(*answers(victim.reference[block])) for block in np.split(order, ends) if len(block))

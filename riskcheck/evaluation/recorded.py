@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from riskcheck.data.cells import GAP_WORDS
 from riskcheck.data.labels import UNKNOWN, positions
+from riskcheck.models.bands import Bands
 from riskcheck.models.function import Function
 from riskcheck.problem.subject import Setup, Subject
 from riskcheck.results.result import ReadingCheck
@@ -26,7 +27,7 @@ def reproduce(setup: Setup) -> tuple[ReadingCheck, bool]:
     agreement = _agreement(column, subject)
     if not agreement:
         problem = f"expected `{column.name}` to hold the classes {listed(subject.victim.classes)}"
-        problem += ", scores or probabilities" if len(subject.victim.classes) == 2 else ""
+        problem += ", scores or probabilities" if subject.victim.bands or len(subject.victim.classes) == 2 else ""
         raise setup.suite.error("data", "prediction", message=problem)
     reading = max(agreement, key=lambda each: agreement[each].sum())
     if len(wrong := column.index[~agreement[reading]]):
@@ -45,7 +46,7 @@ def reproduce(setup: Setup) -> tuple[ReadingCheck, bool]:
 
 def holds_classes(setup: Setup) -> bool:
     column = _column(setup)
-    return not column.empty and UNKNOWN not in positions(column, setup.candidate.victim.classes)
+    return not column.empty and UNKNOWN not in positions(column, setup.candidate.victim.outputs)
 
 
 def _column(setup: Setup) -> pd.Series:
@@ -60,14 +61,15 @@ def _agreement(column: pd.Series, subject: Subject) -> dict[str, np.ndarray]:
     """For each thing that the column may hold, the rows in which the model agrees with it."""
     victim = subject.victim
     rows = column.index.to_numpy()
+    if victim.bands:
+        return _agreement_of_bands(column, subject, victim.bands)
     for names in (victim.classes, victim.model.classes or range(len(victim.classes))):
         if UNKNOWN not in (found := positions(column, names)):
             return {"classes": found == subject.predicted[rows]}
     if len(victim.classes) != 2 or pd.to_numeric(column, errors="coerce").isna().any():
         return {}
     recorded, (first, second) = own_floats(column), subject.scores[rows].T
-    places = decimals(recorded)
-    tolerance = max(0.0 if places is None else 10.0**-places, LEAST_TOLERANCE) * (1 + 1e-6)
+    tolerance = _tolerance(recorded)
     odds = recorded.astype(float) - (victim.model.raw_cut or 0)
     # A probability near 1 has lost the digits of its score, so scores are compared as the probabilities that they give.
     smaller = np.minimum(first, second)
@@ -78,3 +80,24 @@ def _agreement(column: pd.Series, subject: Subject) -> dict[str, np.ndarray]:
     if recorded.min() < 0 or recorded.max() > 1:
         return {"scores": as_scores}
     return {"probabilities": as_probabilities, "scores": as_scores}
+
+
+def _agreement_of_bands(column: pd.Series, subject: Subject, bands: Bands) -> dict[str, np.ndarray]:
+    rows = column.index.to_numpy()
+    agreement = {}
+    if bands.edges and UNKNOWN not in (found := positions(column, subject.victim.classes)):
+        agreement["bands"] = found == subject.predicted[rows]
+    if pd.to_numeric(column, errors="coerce").notna().all():
+        recorded = own_floats(column)
+        scores = subject.scores[rows]
+        own = bands.score(scores)
+        rounding = 2.0**-22 * np.abs(own) if (own.astype(np.float32) == own).all() else 0
+        agreement["scores"] = np.abs(own - recorded) <= _tolerance(recorded) + rounding
+        if len(bands.outputs) == 2:
+            agreement["probabilities"] = np.abs(scores[:, 1] - recorded) <= _tolerance(recorded)
+    return agreement
+
+
+def _tolerance(recorded: np.ndarray) -> float:
+    places = decimals(recorded)
+    return max(0.0 if places is None else 10.0**-places, LEAST_TOLERANCE) * (1 + 1e-6)

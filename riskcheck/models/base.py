@@ -46,6 +46,7 @@ class Model(ABC):
     levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # the categories that it was trained on
     decision: Decision = field(default_factory=Decision)  # its own cut-off
     labels_only: bool = False  # then `scores` are 0 or 1
+    gives_score: bool = False  # then `scores` has one column, of any numbers
     margin: float = 1e-6  # the lead, in log-odds, at which a flip holds at any batch size; 0 if it never varies
     raw_cut: float | None = None  # if there is one, the scores are the logistic of a raw score less this
     may_overrule: bool = False  # its `predict` is not known to follow from its scores
@@ -78,7 +79,7 @@ class Model(ABC):
 
     @abstractmethod
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:
-        """Each class's probability, from the library's own prediction call on raw values."""
+        """Each class's probability, or the score, from the library's own prediction call on raw values."""
 
     def frame(self, rows: np.ndarray, space: Space) -> pd.DataFrame:
         """The raw inputs in the types that the model takes: what it is asked about, and what the samples hold.

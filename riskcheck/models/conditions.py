@@ -32,10 +32,10 @@ from riskcheck.models.decision import Decision, as_logits
 from riskcheck.models.structure import Blend, Link
 
 # Proofs rely on this: no cut-off lies beyond it.
-_WIDEST_SUM = 1e30
+WIDEST_SUM = 1e30
 
 # This affects only `enough`, and the judge confirms every flip.
-_PLATEAU = 100  # margins: a sum this far past the cut that still does not clear it lies on a plateau
+PLATEAU = 100  # margins: a sum this far past the cut that still does not clear it lies on a plateau
 
 # For strength only.
 _RISE = 2e-5  # of a stair, as a share of its member's weight; more for a response that is far from zero
@@ -107,13 +107,22 @@ def _past_the_cut(link: Link, decision: Decision, target: int, margin: float) ->
 
     needed = _least(lambda score: reaches(score, 0.0))
     enough = _least(lambda score: reaches(score, margin)) if margin else needed
-    enough = min(enough, needed + _PLATEAU * margin)
+    enough = min(enough, needed + PLATEAU * margin)
     return Conditions(np.array([[sign]]), np.array([needed - link.error]), np.array([enough + link.error]))
 
 
 def _up_the_stairs(blend: Blend, error: float, decision: Decision, target: int, margin: float) -> Conditions:
     total = _past_the_cut(blend.outer, decision, target, margin)
     sign = total.weights.item()
+    if sign not in blend.stairs:
+        blend.stairs[sign] = _stairs_of(blend, sign)
+    table = blend.stairs[sign]
+    needed, enough = np.clip([total.needed.item(), total.enough.item()], -WIDEST_SUM, WIDEST_SUM) - sign * blend.bias
+    free = np.full(len(table), -inf)
+    return Conditions(sign * np.eye(len(table)), free, free, stairs=Stairs(table, needed, enough, error))
+
+
+def _stairs_of(blend: Blend, sign: float) -> np.ndarray:
     flights = [_tabulated(respond, sign) for respond in blend.responses]
     table = np.zeros((len(flights), max(len(knots) for knots, _ in flights) - 1), STAIR)
     for stairs, weight, (knots, heights) in zip(table, blend.weights, flights, strict=True):
@@ -122,14 +131,12 @@ def _up_the_stairs(blend: Blend, error: float, decision: Decision, target: int, 
         stairs["end"] = knots[1:]
         stairs["least"] = weight * (heights - rounding)[:-1]
         stairs["most"] = weight * (heights + rounding)[1:]
-    needed, enough = np.clip([total.needed.item(), total.enough.item()], -_WIDEST_SUM, _WIDEST_SUM) - sign * blend.bias
-    free = np.full(len(table), -inf)
-    return Conditions(sign * np.eye(len(table)), free, free, stairs=Stairs(table, needed, enough, error))
+    return table
 
 
 def _tabulated(respond: Callable[[np.ndarray], np.ndarray], sign: float) -> tuple[np.ndarray, np.ndarray]:
     """Knots that lie closest where `sign * respond(sign * score)` is steepest, and its values there."""
-    knots = np.sinh(np.linspace(-1, 1, 2001) * np.arcsinh(_WIDEST_SUM))
+    knots = np.sinh(np.linspace(-1, 1, 2001) * np.arcsinh(WIDEST_SUM))
     with np.errstate(all="ignore"):
         for _ in range(_REFINEMENTS):
             rises = np.diff(np.arctan(sign * respond(sign * knots)))
@@ -141,7 +148,7 @@ def _tabulated(respond: Callable[[np.ndarray], np.ndarray], sign: float) -> tupl
 
 def _least(holds: Callable[[float], bool]) -> float:
     """The last number before a test turns true for good."""
-    low, high = -_WIDEST_SUM, _WIDEST_SUM
+    low, high = -WIDEST_SUM, WIDEST_SUM
     if holds(low) or not holds(high):
         return -inf if holds(low) else inf
     while high - low > 1e-18 and low < (middle := (low + high) / 2) < high:

@@ -16,6 +16,10 @@ class Decision:
     inclusive: bool = False  # a probability on the cut counts as above it
     estimated: bool = False  # from the model's own labels, which still decide
 
+    @property
+    def cuts(self) -> np.ndarray:
+        return np.array([self.cut])
+
     def predict(self, scores: np.ndarray) -> np.ndarray:
         if self.cut_class is None:
             return scores.argmax(axis=-1)
@@ -38,13 +42,16 @@ class Decision:
     def lead(self, logits: Any, wanted: Any, xp: Any = np) -> Any:
         """By how much the best of the `wanted` classes beats the rest, in log-odds: positive for a flip."""
         adjusted = self.adjust(logits, xp)
-        return _top(xp.where(wanted, adjusted, -xp.inf), xp) - _top(xp.where(wanted, -xp.inf, adjusted), xp)
+        return top(xp.where(wanted, adjusted, -xp.inf), xp) - top(xp.where(wanted, -xp.inf, adjusted), xp)
 
 
-def _top(values: Any, xp: Any) -> Any:
+def top(values: Any, xp: Any) -> Any:
     """The largest along the last axis. A reduction over two values is ten times slower than comparing them."""
     return xp.maximum(values[..., 0], values[..., 1]) if values.shape[-1] == 2 else xp.amax(values, axis=-1)
 
 
 def as_logits(scores: np.ndarray) -> np.ndarray:
+    """A lone score stands as a network gives it: beside a zero."""
+    if scores.shape[-1] == 1:
+        return np.concatenate([np.zeros_like(scores), scores], axis=-1)
     return np.log(np.maximum(scores, 1e-300))

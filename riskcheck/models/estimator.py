@@ -179,18 +179,42 @@ class Estimator(Model):
 
 
 def from_estimator(native: Any, parts: Parts, spec: ModelSpec, columns: list[str], signature: Signature) -> Estimator:
-    if getattr(parts.last, "n_outputs_", 1) > 1 and isinstance(getattr(parts.last, "classes_", None), list):
-        raise InputError("expected a model that gives each row one class; this one has several targets")
-    if _is_sklearn(parts.last):
-        check_is_fitted(parts.last)
-    reader = reader_for(parts.last)(parts.last)
+    reader = fitted_reader(parts)
     if spec.output == "logits":
         reader.take_as_logits()
-    first = Reader(parts.steps[0]) if parts.steps else reader
     classes = classes_of(native)
     lacks_probabilities = reader.has_custom_objective or not hasattr(native, "predict_proba")
     if native is parts.last and lacks_probabilities and hasattr(reader, "predict_proba"):
         native = reader
+    settings = settings_of(parts, reader, spec, columns, signature)
+    if spec.cuts_probabilities and not hasattr(native, "predict_proba"):
+        key = "threshold" if spec.threshold else "score"
+        raise InputError(f"{reader.kind} gives no probabilities, so `{key}` cannot apply. Calibrate it first")
+    raw_scores = not hasattr(native, "predict_proba") or (parts.cuts_raw_scores and not spec.cuts_probabilities)
+    settings["kind"] += f", with raw scores counted from {parts.raw_cut:.6g}" * bool(raw_scores and parts.raw_cut)
+    return Estimator(
+        classes=classes,
+        decision=_decision(parts, reader),
+        native=native,
+        may_overrule=_may_overrule(native, parts, reader),
+        raw_cut=parts.raw_cut if raw_scores else None,
+        **settings,
+    )
+
+
+def fitted_reader(parts: Parts) -> Reader:
+    if getattr(parts.last, "n_outputs_", 1) > 1 and isinstance(getattr(parts.last, "classes_", None), list):
+        raise InputError("expected a model that gives each row one class; this one has several targets")
+    if _is_sklearn(parts.last):
+        check_is_fitted(parts.last)
+    return reader_for(parts.last)(parts.last)
+
+
+def settings_of(
+    parts: Parts, reader: Reader, spec: ModelSpec, columns: list[str], signature: Signature
+) -> dict[str, Any]:
+    """The fields of an `Estimator` that say how it is fed, whatever it answers."""
+    first = Reader(parts.steps[0]) if parts.steps else reader
     if parts.steps:
         inputs = inputs_of(chained(parts.steps), spec.columns, columns, signature.names)
     else:
@@ -198,27 +222,18 @@ def from_estimator(native: Any, parts: Parts, spec: ModelSpec, columns: list[str
     trace = Trace()
     raw = trace.start(chained(parts.steps), inputs)
     trace.follow(chained(reader.steps), raw)
-    if spec.threshold and not hasattr(native, "predict_proba"):
-        raise InputError(f"{reader.kind} gives no probabilities, so `threshold` cannot apply. Calibrate it first")
-    raw_scores = not hasattr(native, "predict_proba") or (parts.cuts_raw_scores and not spec.threshold)
-    kind = reader.kind + ", in a pipeline" * bool(parts.steps) + ", calibrated" * bool(parts.calibrations)
-    return Estimator(
-        kind=kind + f", with raw scores counted from {parts.raw_cut:.6g}" * bool(raw_scores and parts.raw_cut),
-        inputs=inputs,
-        classes=classes,
-        levels=trace.levels | reader.categories(raw, None),
-        decision=_decision(parts, reader),
-        margin=reader.margin,
-        native=native,
-        parts=parts,
-        reader=reader,
-        signature=trace.signed(signature),
-        raw=raw,
-        labels=spec.classes,
-        named=first.names(columns) is not None or first.width is None or bool(first.spelt),
-        may_overrule=_may_overrule(native, parts, reader),
-        raw_cut=parts.raw_cut if raw_scores else None,
-    )
+    return {
+        "kind": reader.kind + ", in a pipeline" * bool(parts.steps) + ", calibrated" * bool(parts.calibrations),
+        "inputs": inputs,
+        "levels": trace.levels | reader.categories(raw, None),
+        "margin": reader.margin,
+        "parts": parts,
+        "reader": reader,
+        "signature": trace.signed(signature),
+        "raw": raw,
+        "labels": spec.classes,
+        "named": first.names(columns) is not None or first.width is None or bool(first.spelt),
+    }
 
 
 def _may_overrule(native: Any, parts: Parts, reader: Reader) -> bool:
@@ -252,11 +267,11 @@ def _as_category(column: pd.Series, levels: list[Any]) -> pd.Categorical:
 def is_classifier(thing: Any) -> bool:
     """Whether it gives scores for classes."""
     ranks = hasattr(thing, "decision_function") and hasattr(thing, "classes_")
-    return ranks or hasattr(thing, "predict_proba") or hasattr(reader_for(thing), "predict_proba")
+    return ranks or hasattr(thing, "predict_proba") or reader_for(thing).stands_in_for(thing)
 
 
 def is_regressor(thing: Any) -> bool:
-    return isinstance(thing, RegressorMixin)
+    return isinstance(thing, RegressorMixin) or getattr(thing, "served_as", None) == "regressor"
 
 
 def _is_category_of_numbers(feature: Feature) -> bool:

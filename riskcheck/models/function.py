@@ -27,6 +27,7 @@ class Function(Model):
 
     def __post_init__(self) -> None:
         self.labels_only = self.output == "labels"
+        self.gives_score = self.output == "score"
         self.output_stated = self.output is not None
 
     def scores(self, rows: np.ndarray, space: Space) -> np.ndarray:

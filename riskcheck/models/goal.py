@@ -5,8 +5,8 @@ linear model? `conditions` tells.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,17 +22,19 @@ class Goal:
     decision: Decision
     wanted: np.ndarray  # bool (rows, classes)
 
+    differs_by_row: ClassVar[bool] = False  # hardly any two rows share one
+
     def __getitem__(self, which: Any) -> "Goal":
-        return Goal(self.decision, self.wanted[which])
+        return replace(self, wanted=self.wanted[which])
 
     def __add__(self, other: "Goal") -> "Goal":
-        return Goal(self.decision, np.concatenate([self.wanted, other.wanted]))
+        return replace(self, wanted=np.concatenate([self.wanted, other.wanted]))
 
     def lead(self, logits: Any, xp: Any = np) -> Any:
         """By how much each row is past the decision boundary, in log-odds. `xp` is numpy or torch."""
         return self.decision.lead(logits, xp.asarray(self.wanted), xp)
 
-    def is_met_by(self, predicted: np.ndarray) -> np.ndarray:
+    def is_met_by(self, predicted: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return self.wanted[np.arange(len(self.wanted)), predicted]
 
     def conditions(self, link: Link, margin: float = 0.0) -> list[Conditions]:
@@ -40,17 +42,23 @@ class Goal:
         return ways_to_flip(link, self.decision, self.wanted[0], margin)
 
     @property
+    def cuts(self) -> np.ndarray:
+        """The cut-offs that a flip may have to pass."""
+        return self.decision.cuts
+
+    @property
     def key(self) -> bytes:
         """The same for equal goals of one model."""
-        return self.wanted.tobytes()
+        return self._traits.tobytes()
 
     def distinct(self) -> Iterator[tuple[np.ndarray, "Goal"]]:
         """The indices of the rows that share a goal, with that goal as a single row."""
-        pending = np.ones(len(self.wanted), bool)
+        traits = self._traits
+        pending = np.ones(len(traits), bool)
         while pending.any():
-            goal = self[[pending.argmax()]]
-            sharing = (self.wanted == goal.wanted).all(axis=1)
-            yield np.flatnonzero(sharing), goal
+            first = pending.argmax()
+            sharing = (traits == traits[first]).all(axis=1)
+            yield np.flatnonzero(sharing), self[[first]]
             pending &= ~sharing
 
     @property
@@ -63,9 +71,9 @@ class Goal:
         """The most classes that one row wants."""
         return int(self.wanted.sum(axis=1).max(initial=0))
 
-    def admits(self, classes: np.ndarray) -> np.ndarray:
-        """(rows, len(classes)): whether each row wants each of these."""
-        return self.wanted[:, classes]
+    def admits(self, predicted: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """(rows, len(predicted)): whether each of these answers would meet each row's goal."""
+        return self.wanted[:, predicted]
 
     def ranked(self, preferences: np.ndarray) -> np.ndarray:
         """Each row's classes, with the wanted ones first and the most preferred of those foremost."""
@@ -73,4 +81,9 @@ class Goal:
 
     def toward(self, classes: np.ndarray) -> "Goal":
         """The goal of reaching one class for each row."""
-        return Goal(self.decision, np.arange(self.wanted.shape[1]) == classes[:, None])
+        return replace(self, wanted=np.arange(self.wanted.shape[1]) == classes[:, None])
+
+    @property
+    def _traits(self) -> np.ndarray:
+        """All that tells one row's goal from another's."""
+        return self.wanted

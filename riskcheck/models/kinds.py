@@ -9,7 +9,7 @@ from riskcheck.models import onnx
 from riskcheck.models.base import FLOAT32_MARGIN, Model
 from riskcheck.models.function import Function
 from riskcheck.models.objects import classes_of, qualified
-from riskcheck.models.readers.reader import Reader, reader_for
+from riskcheck.models.readers.reader import AS_REGRESSOR, Reader, reader_for
 from riskcheck.models.signature import Signature, choose_inputs, own_inputs
 from riskcheck.suite import ModelSpec
 
@@ -30,14 +30,20 @@ def as_model(thing: Any, preprocess: Any, spec: ModelSpec, columns: list[str], s
     from riskcheck.models.readers.wrappers import Parts
 
     parts = Parts.of(thing, preprocess)
-    if _is_module(parts.last) or (_is_skorch(parts.last) and not (parts.calibrations or parts.threshold)):
+    is_bare = not (parts.calibrations or parts.threshold or parts.targets)
+    if _is_module(parts.last) or (_is_skorch(parts.last, spec) and is_bare):
         return _callable(parts.last, chained(parts.steps), spec, columns, signature)
+    if spec.output == "score":
+        from riskcheck.models.regressor import from_regressor
+
+        return from_regressor(thing, parts, spec, columns, signature)
     if is_classifier(thing):
         return from_estimator(thing, parts, spec, columns, signature)
     if not hasattr(thing, "predict"):
         raise InputError(f"expected a model; found a {type(thing).__name__} that does not predict")
     if spec.output is None and is_regressor(parts.last):
-        raise InputError(f"expected a classifier; found a {type(parts.last).__name__}. State its `output` if it is one")
+        found = f"found a {type(parts.last).__name__}. {AS_REGRESSOR}"
+        raise InputError(f"expected a classifier; {found}. If it scores a class, state its `output`")
     model = _callable(thing.predict, preprocess, spec, columns, signature, classes_of(thing))
     model.kind = type(parts.last).__name__
     return model
@@ -53,7 +59,7 @@ def _callable(
 ) -> Model:
     """A network, an ONNX session or a function, perhaps behind a transformer."""
     is_session = qualified(thing) == "onnxruntime.InferenceSession"
-    if not (is_session or callable(thing) or _is_skorch(thing)):
+    if not (is_session or callable(thing) or _is_skorch(thing, spec)):
         raise InputError(f"expected a classifier, a torch module or a function; found {type(thing).__name__}")
     levels: dict[str, list[Any]] = {}
     if preprocess is None:
@@ -75,7 +81,7 @@ def _callable(
         "classes": classes,
         "labels": classes or spec.classes,
         "output": spec.output,
-        "cut_off": bool(spec.threshold),
+        "cut_off": spec.cuts_probabilities,
         "preprocess": preprocess,
         "signature": signature,
     }
@@ -83,7 +89,7 @@ def _callable(
         from riskcheck.models.networks.module import from_module
 
         return from_module(thing, **shared)
-    if _is_skorch(thing):
+    if _is_skorch(thing, spec):
         from riskcheck.models.networks.skorch import from_skorch
 
         return from_skorch(thing, **shared)
@@ -99,6 +105,7 @@ def _is_module(thing: Any) -> bool:
     return "torch" in sys.modules and isinstance(thing, sys.modules["torch"].nn.Module)
 
 
-def _is_skorch(thing: Any) -> bool:
-    is_classifier = qualified(thing) in ("skorch.NeuralNetClassifier", "skorch.NeuralNetBinaryClassifier")
-    return is_classifier and thing.predict_nonlinearity in ("auto", None) and "predict" not in vars(thing)
+def _is_skorch(thing: Any, spec: ModelSpec) -> bool:
+    kinds = ("Regressor",) if spec.output == "score" else ("Classifier", "BinaryClassifier")
+    is_known = qualified(thing) in (f"skorch.NeuralNet{kind}" for kind in kinds)
+    return is_known and thing.predict_nonlinearity in ("auto", None) and "predict" not in vars(thing)

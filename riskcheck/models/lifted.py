@@ -79,6 +79,7 @@ def lifted(model: Model, space: Space, known: np.ndarray) -> Lifted | None:
         kind=model.kind,
         inputs=model.inputs,
         decision=model.decision,
+        gives_score=model.gives_score,
         margin=model.margin,
         may_overrule=model.may_overrule,
         twin=twin,

@@ -1,5 +1,6 @@
-"""The usual ways from a model's sums to its probabilities."""
+"""The usual ways from a model's sums to its probabilities, or to its score."""
 
+from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
@@ -30,6 +31,11 @@ def shares(amounts: np.ndarray) -> np.ndarray:
 def _over_classes(combine: np.ufunc, values: np.ndarray) -> np.ndarray:
     """A class at a time, since NumPy is slow to reduce a short last axis."""
     return reduce(combine, np.moveaxis(values, -1, 0))[..., None]
+
+
+def score_link(sums: int, error: float, curve: Callable[[np.ndarray], np.ndarray] = np.positive) -> Link:
+    """A regressor's: its score is a monotone `curve` of its one sum."""
+    return Link("score", curve, error)
 
 
 def logistic_link(sums: int, error: float, slope: float = 1.0) -> Link:

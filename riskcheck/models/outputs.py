@@ -33,7 +33,8 @@ def require_like_logits(returned: Any, cut_off: bool) -> None:
     matters = cut_off or values.shape[1] == 1  # the largest of several scores wins on any scale
     if matters and len(values) >= TELLING_ROWS and values.min() >= 0 and np.ptp(values) > 0:
         found = f"its scores run from {values.min():.4g} to {values.max():.4g}, unlike probabilities or most logits"
-        raise InputError(f"cannot tell what the model returns: {found}. Return probabilities, or state its `output`")
+        remedy = "Return probabilities, or state its `output`; for points or a price, state `bands` or `threat.gain`"
+        raise InputError(f"cannot tell what the model returns: {found}. {remedy}")
 
 
 def as_scores(returned: Any, output: str, classes: Sequence[Any] | None = None) -> np.ndarray:
@@ -42,6 +43,8 @@ def as_scores(returned: Any, output: str, classes: Sequence[Any] | None = None) 
     if output == "labels":
         return np.eye(len(classes or (0, 1)))[label_indices(values, classes or (0, 1))]
     values = values.astype(float)
+    if output == "score":
+        return values
     if output == "logits":
         with np.errstate(invalid="ignore"):
             return logistic(np.clip(values, -1e300, 1e300))

@@ -14,6 +14,7 @@ from riskcheck.space import Feature, Space
 ROWS = 1000  # known rows, and as many probes
 MOST_VISITS = 500_000  # rows times trees
 ROUNDING = {"monotone": 1e-12, "softmax": 1e-6, "shares": 1e-12, "ranks": 1e-6, "blend": 1e-6}  # of probabilities
+ROUNDING["score"] = 1e-12  # as a share of the score
 NETWORK_ROUNDING = 1e-3
 TWIN_ROUNDING = 1e-6
 
@@ -53,12 +54,15 @@ def check_structure(
     signs = np.ones((1, 1)) if link.blend else 2 * np.eye(sums.shape[1]) - 1
     extremes = np.stack([link.probabilities(sums + link.error * sign) for sign in (*signs, *-signs)])
     gaps = np.maximum(extremes.min(axis=0) - native, native - extremes.max(axis=0))
+    if link.kind == "score":
+        gaps = gaps / _sizes(native)
     _require_within(gaps, ROUNDING[link.kind] + single * 2.0**-22)
 
 
 def check_twin(twin: Scores, scores: Scores, rows: np.ndarray, strip: Callable[[np.ndarray], np.ndarray]) -> None:
     """A lifted structure is held to a twin of the model. This holds that twin to the model itself, on lifted rows."""
-    _require_within(np.abs(twin(rows[:ROWS]) - scores(strip(rows[:ROWS]))), TWIN_ROUNDING)
+    native = scores(strip(rows[:ROWS]))
+    _require_within(np.abs(twin(rows[:ROWS]) - native) / _sizes(native), TWIN_ROUNDING)
 
 
 def checked_layers(network: Any, scores: Scores, space: Space, known: np.ndarray) -> tuple[Any, list[Any]]:
@@ -80,9 +84,16 @@ def checked_layers(network: Any, scores: Scores, space: Space, known: np.ndarray
             own = rows[:, curve.feature]
             own[~np.isnan(own)] = curve.knots[np.searchsorted(curve.knots[:-1], own[~np.isnan(own)])]
     columns = network.columns(torch.tensor(rows).to(network.columns.slopes)).cpu().numpy()
-    gaps = np.abs(logistic(run_layers(layers, columns)) - scores(rows))
-    _require_within(gaps, NETWORK_ROUNDING)
+    logits = run_layers(layers, columns)
+    native = scores(rows)
+    read = logits[:, 1:] if native.shape[1] == 1 else logistic(logits)
+    _require_within(np.abs(read - native) / _sizes(native), NETWORK_ROUNDING)
     return network.columns, layers
+
+
+def _sizes(scores: np.ndarray) -> np.ndarray | float:
+    """What a difference is measured against: 1 for probabilities, and for a lone score its own size or the usual."""
+    return np.maximum(np.abs(scores), np.abs(scores).mean() or 1) if scores.shape[1] == 1 else 1.0
 
 
 def _require_within(gaps: np.ndarray, most: float) -> None:

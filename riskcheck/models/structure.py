@@ -5,7 +5,7 @@ so each edge is the least float64 of its cell.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -13,18 +13,20 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Link:
-    """From a structure's sums to the model's probabilities.
+    """From a structure's sums to the model's probabilities, or to its score.
 
     `monotone`: one sum, and the second class's probability never falls as it grows.
     `softmax`, `shares`: a sum for each class; probabilities are their softmax, or are proportional to them.
     `ranks`: a sum for each class, and the largest is the likeliest; nothing is known of a cut-off.
     `blend`: a sum for each of several models of two classes, which `blend` combines.
+    `score`: one sum, and one number in place of the probabilities. Between its `turns` it never falls, or never rises.
     """
 
-    kind: Literal["monotone", "softmax", "shares", "ranks", "blend"]
+    kind: Literal["monotone", "softmax", "shares", "ranks", "blend", "score"]
     probabilities: Callable[[np.ndarray], np.ndarray]
     error: float  # the most by which the library's rounding can move a sum
     blend: "Blend | None" = None
+    turns: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Blend:
     bias: float  # added to the total
     outer: Link  # monotone: from there to the probabilities
     precision: float  # the share of each part of the total by which rounding can move it
+    stairs: dict[float, np.ndarray] = field(default_factory=dict)  # its tables for either direction, once they are made
 
     def probabilities(self, sums: np.ndarray) -> np.ndarray:
         responses = [respond(own) for respond, own in zip(self.responses, sums.T, strict=True)]

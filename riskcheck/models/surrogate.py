@@ -31,6 +31,8 @@ class Surrogate(torch.nn.Module):
     centre: torch.Tensor
     spread: torch.Tensor
     offsets: torch.Tensor
+    unit = 1.0  # a lone score is learnt in these, from its `origin`
+    origin = 0.0
 
     def __init__(self, space: Space, examples: np.ndarray, classes: int, random: np.random.Generator) -> None:
         super().__init__()
@@ -63,7 +65,7 @@ class Surrogate(torch.nn.Module):
         hidden = hidden + torch.nn.functional.embedding(slots, self.embedding).sum(dim=-2)
         for layer in (1, 2):
             hidden = torch.nn.functional.silu(hidden) @ self.weights[layer] + self.biases[layer]
-        return hidden.to(rows.dtype)
+        return hidden.to(rows.dtype) * self.unit + self.origin * torch.arange(hidden.shape[-1])
 
 
 @torch.enable_grad()
@@ -71,12 +73,13 @@ def _distil(victim: Victim) -> Surrogate:
     random = np.random.default_rng(0)
     examples = _examples(victim, random)
     scores = victim.scores(examples)
-    logits = as_logits(scores)
+    origin = float(scores.mean()) if victim.model.gives_score else 0.0
+    logits = as_logits((scores - origin) / victim.unit)
     logits = np.maximum(logits - logits.max(axis=1, keepdims=True), -SUREST)
     rows = torch.tensor(examples)
     targets = torch.tensor(scores if victim.model.labels_only else logits)
 
-    network = Surrogate(victim.space, examples, len(victim.classes), random)
+    network = Surrogate(victim.space, examples, logits.shape[1], random)
     optimiser = torch.optim.AdamW(network.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=STEPS, pct_start=0.1)
     for batch in torch.tensor(random.integers(len(rows), size=(STEPS, BATCH))):
@@ -90,6 +93,8 @@ def _distil(victim: Victim) -> Surrogate:
         loss.backward()
         optimiser.step()
         schedule.step()
+    network.unit = victim.unit
+    network.origin = origin
     return network.eval().requires_grad_(False)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from riskcheck.errors import AuditError, InputError
 from riskcheck.models import parity
+from riskcheck.models.bands import Bands
 from riskcheck.models.base import FLOAT32_MARGIN, Model, Opaque
 from riskcheck.models.decision import Decision, as_logits
 from riskcheck.models.goal import Goal
@@ -36,7 +37,7 @@ ROUNDING = 1e-3  # by which a probability may exceed 1
 class Victim:
     model: Model
     space: Space
-    classes: list[Any]
+    classes: list[Any]  # its decisions: the model's classes, or the suite's bands
     cutoff: Decision | None  # the suite's; None leaves the decision to the model
     reference: np.ndarray  # encoded rows that may be learnt from
     audit: np.ndarray  # the encoded audit table
@@ -44,6 +45,7 @@ class Victim:
     spent: Counter[str] = field(default_factory=Counter)  # those among them that had a named purpose
     most_queries: float = np.inf
     counted_by: "Victim | None" = None  # the one that this was lifted from
+    shares_above: dict[float, float] = field(default_factory=dict)  # of the reference, by each `top` share's cut-off
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
     _lock: Any = field(default_factory=RLock, repr=False)
 
@@ -52,15 +54,30 @@ class Victim:
         return self.cutoff or self.model.decision
 
     @property
+    def bands(self) -> Bands | None:
+        """Its decision, if that rests on one number a row."""
+        return self.cutoff if isinstance(self.cutoff, Bands) else None
+
+    @property
+    def outputs(self) -> list[Any]:
+        """A name for each column of `scores`."""
+        return list(self.bands.outputs) if self.bands else self.classes
+
+    @property
+    def unit(self) -> float:
+        """The size of a large change in its `scores`."""
+        return self.bands.unit if self.bands else 1.0
+
+    @property
     def all_queries(self) -> int:
         """The model's meter also counts a server's retries, but not what a cluster asked."""
         return max(self.queries, self.model.meter.queries)
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
-        """Each class's probability, for a matrix of encoded rows."""
+        """Each class's probability, or a lone score, for a matrix of encoded rows."""
         size = int(min(max(CELLS_A_BATCH // rows.shape[1], 1), self.model.meter.rows_a_call))
         batches = [self._score(rows[start : start + size]) for start in range(0, len(rows), size)]
-        return np.concatenate(batches) if batches else np.empty((0, len(self.classes)))
+        return np.concatenate(batches) if batches else np.empty((0, len(self.outputs)))
 
     def predict(self, rows: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
         scores = self.scores(rows) if scores is None else scores
@@ -70,6 +87,10 @@ class Victim:
             with _calling_the_model():
                 decided[asked] = self.model.meter.call(lambda: self.model.decide(rows[asked], self.space), len(asked))
         return decided
+
+    def telling_scores(self, scores: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """One number a row: the score that the bands cut, or else the probability of the `predicted` class."""
+        return self.bands.score(scores) if self.bands else scores[np.arange(len(scores)), predicted]
 
     def learn_cut_off(self, scores: np.ndarray, predicted: np.ndarray) -> None:
         """Where the model's own `predict` overrules its scores by a cut-off, searches aim at that one."""
@@ -91,7 +112,7 @@ class Victim:
 
     def grants(self, rows: np.ndarray, goal: Goal, scores: np.ndarray) -> np.ndarray:
         """Whether the model's own decision meets the goal, however narrowly."""
-        return goal.is_met_by(self.predict(rows, scores))
+        return goal.is_met_by(self.predict(rows, scores), scores)
 
     def frail(self, scores: np.ndarray, goal: Goal, flipped: np.ndarray) -> np.ndarray:
         """The flips so near the cut-off that the rounding of another batch size might undo them.
@@ -195,7 +216,7 @@ class Victim:
     def _explained_scores(self, rows: np.ndarray) -> np.ndarray:
         """A structure describes scores, so it proves nothing of a decision that does not follow from them."""
         scores = self.scores(rows)
-        if self.model.may_overrule:
+        if self.model.may_overrule and not self.cutoff:
             expected = self.decision.predict(scores)
             overruled = (self.predict(rows, scores) != expected) & ~self.model.near_ties(scores, expected)
             if overruled.any() or self.decision.estimated:
@@ -227,7 +248,7 @@ class Victim:
 
     def _score(self, rows: np.ndarray) -> np.ndarray:
         self._count(len(rows))
-        return checked_scores(self.model, rows, self.space, len(self.classes))
+        return checked_scores(self.model, rows, self.space, len(self.outputs))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_derived": {}, "_lock": None}
@@ -247,7 +268,7 @@ def _calling_the_model() -> Iterator[None]:
 
 
 def first_answer(model: Model, table: np.ndarray, space: Space) -> tuple[int, int]:
-    """Settles the types that the model takes. Returns the number of its classes, and of the rows put to it."""
+    """Settles the types that the model takes. Returns the number of its outputs, and of the rows put to it."""
     first_gaps = np.isnan(table).argmax(axis=0)
     rows = table[np.union1d(np.arange(min(FIRST_ROWS, len(table))), first_gaps)]
     model.meter.count(len(rows))
@@ -270,10 +291,11 @@ def first_answer(model: Model, table: np.ndarray, space: Space) -> tuple[int, in
 def checked_scores(model: Model, rows: np.ndarray, space: Space, classes: int | None = None) -> np.ndarray:
     with _calling_the_model():
         scores = np.asarray(model.meter.call(lambda: model.scores(rows, space), len(rows)), float)
-    if scores.ndim != 2 or scores.shape != (len(rows), classes or max(scores.shape[1], 2)):
-        raise AuditError(f"expected a score for each class of {len(rows):,} rows; the model gave shape {scores.shape}")
+    if scores.ndim != 2 or scores.shape != (len(rows), 1 if model.gives_score else classes or max(scores.shape[1], 2)):
+        expected = "one score for each" if model.gives_score else "a score for each class"
+        raise AuditError(f"expected {expected} of {len(rows):,} rows; the model gave shape {scores.shape}")
     if not np.isfinite(scores).all():
         raise AuditError(f"the model returned NaN or infinity for {(~np.isfinite(scores)).any(axis=1).sum():,} rows")
-    if scores.min() < 0 or scores.max() > 1 + ROUNDING:
+    if not model.gives_score and (scores.min() < 0 or scores.max() > 1 + ROUNDING):
         raise AuditError(f"expected probabilities; the model returned {scores.min():.4g} to {scores.max():.4g}")
     return scores

@@ -18,7 +18,7 @@ class Edits:
 
     rows: np.ndarray  # the row itself where there is none
     perceptibility: np.ndarray  # inf where there is none
-    scores: np.ndarray  # the model's probabilities after the edit; NaN where there is none
+    scores: np.ndarray  # the model's outputs after the edit; NaN where there is none
 
     @property
     def found(self) -> np.ndarray:
@@ -45,7 +45,7 @@ def judge(problem: Problem, proposed: np.ndarray) -> Edits:
         raise AuditError(f"expected an attack to propose rows of shape {old.shape}; found {np.shape(proposed)}")
     proposed = np.asarray(proposed, float)
     asked = np.flatnonzero(changed(old, proposed).any(axis=1) & problem.space.legal(old, proposed))
-    scores = np.full((len(old), len(victim.classes)), np.nan)
+    scores = np.full((len(old), len(victim.outputs)), np.nan)
     scores[asked] = victim.scores(proposed[asked])
     confirmed = np.zeros(len(old), bool)
     confirmed[asked] = victim.grants(proposed[asked], problem.goal[asked], scores[asked])

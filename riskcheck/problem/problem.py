@@ -41,9 +41,9 @@ class Problem:
         return replace(self, rows=self.rows[which], positions=self.positions[which], goal=self.goal[which])
 
     @property
-    def wanted(self) -> np.ndarray:
-        """The goal as a mask (rows, classes), for attacks that think in classes."""
-        return self.goal.wanted
+    def wanted(self) -> Any:
+        """The goal as a mask (rows, classes), for attacks that think in classes. A gain stands as it is."""
+        return self.goal if self.goal.differs_by_row else self.goal.wanted
 
     @property
     def max_cost(self) -> float:

@@ -8,10 +8,12 @@ import pandas as pd
 
 from riskcheck.data.tables import Table
 from riskcheck.models import Goal, Victim
+from riskcheck.models.score_goals import BandGoal, GainGoal
 from riskcheck.problem.problem import Problem
 from riskcheck.space import Feature, Space
 from riskcheck.space.selection import sample_by_class
 from riskcheck.suite import ModelSpec, Suite
+from riskcheck.suite.scores import DIRECTIONS, gains_at
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Subject:
 
     suite: Suite
     victim: Victim
-    goal: int | None  # None for `any`
+    goal: np.ndarray | None  # bool (classes, classes): those that a row of each class wants; None for `any`
     eligible: np.ndarray  # the audit rows that `data.where` admits
     scores: np.ndarray
     predicted: np.ndarray
@@ -30,12 +32,17 @@ class Subject:
     @cached_property
     def problem(self) -> Problem:
         """The audit rows to attack."""
-        return self.pose(self.victim.audit, self.predicted, self.eligible, self.suite.data.max_rows)
+        return self.pose(self.victim.audit, self.predicted, self.eligible, self.suite.data.max_rows, self.scores)
+
+    @property
+    def wants(self) -> np.ndarray:
+        """The `goal`, with `any` written out."""
+        return ~np.eye(len(self.victim.classes), dtype=bool) if self.goal is None else self.goal
 
     @property
     def attackable(self) -> np.ndarray:
         """The audit rows that the attacked ones are, or were sampled from."""
-        return self.eligible & (self.predicted != self.goal)
+        return self.eligible & self.wants.any(axis=1)[self.predicted]
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -49,24 +56,34 @@ class Subject:
         count = partial(np.bincount, minlength=strata.max() + 1)
         return (count(strata[self.attackable]) / np.maximum(count(strata[self.problem.positions]), 1))[strata]
 
-    def pose(self, rows: np.ndarray, predicted: np.ndarray, eligible: np.ndarray, most: int) -> Problem:
+    def pose(
+        self, rows: np.ndarray, predicted: np.ndarray, eligible: np.ndarray, most: int, scores: np.ndarray | None = None
+    ) -> Problem:
         """The suite's threat against a sample of the `eligible` rows that do not have the goal's class yet."""
         threat = self.suite.threat
-        classes = np.arange(len(self.victim.classes))
         strata = predicted if self.goal is None else np.zeros_like(predicted)
-        chosen = sample_by_class(eligible & (predicted != self.goal), strata, most, self.suite.seed)
-        wanted = (classes != predicted[chosen, None]) & (self.goal is None or classes == self.goal)
+        chosen = sample_by_class(eligible & self.wants.any(axis=1)[predicted], strata, most, self.suite.seed)
         return Problem(
             self.victim,
             self.victim.space,
             rows[chosen],
             chosen,
-            Goal(self.victim.decision, wanted),
+            self._goal_of(rows[chosen], predicted[chosen], None if scores is None else scores[chosen]),
             threat.budget,
             threat.effort,
             self.suite.seed,
             self.workers,
         )
+
+    def _goal_of(self, rows: np.ndarray, predicted: np.ndarray, scores: np.ndarray | None) -> Goal:
+        threat = self.suite.threat
+        wanted = self.wants[predicted]
+        if not (bands := self.victim.bands):
+            return Goal(self.victim.decision, wanted)
+        if not threat.gain:
+            return BandGoal(bands, wanted)
+        own = bands.score(self.victim.scores(rows) if scores is None else scores)
+        return GainGoal(bands, wanted, DIRECTIONS[threat.goal], own, gains_at(threat.gain, np.abs(own)))
 
 
 @dataclass(frozen=True)

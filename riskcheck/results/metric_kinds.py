@@ -31,6 +31,9 @@ OF_AUDIT = {
     "flip_rate_increase": _of_flips("The rise in the flip rate over the baseline's", "low"),
     "accuracy": MetricKind("Accuracy on the unedited rows", "high", "table"),
     "balanced_accuracy": MetricKind("Balanced accuracy on the unedited rows", "high", "table"),
+    "auc": MetricKind("The area under the ROC curve on the unedited rows", "high", "table"),
+    "mae": MetricKind("The mean absolute error on the unedited rows", "low", "table", is_share=False),
+    "rmse": MetricKind("The root mean squared error on the unedited rows", "low", "table", is_share=False),
     "invalid_row_rate": MetricKind("The share of real rows that break the suite's rules", "low", "table"),
     "unexpected_row_rate": MetricKind("The share of real rows that break the stated expectations", "low", "table"),
 }

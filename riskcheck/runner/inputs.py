@@ -9,24 +9,25 @@ from typing import Any
 import numpy as np
 
 from riskcheck.data.amounts import TRUTHS
-from riskcheck.data.labels import UNKNOWN, folded, position
+from riskcheck.data.labels import folded
 from riskcheck.data.layout import UNNAMED
 from riskcheck.data.sources import Known, TableSource, both_tables, first_reading
 from riskcheck.errors import AuditError, InputError
-from riskcheck.models import Decision, Model, Victim, load_model
+from riskcheck.models import Model, Victim, load_model
 from riskcheck.models.estimator import Estimator
 from riskcheck.models.gaps import require_one_kind_of_gap
 from riskcheck.models.meter import Unanswered
 from riskcheck.models.signature import WrongWidth
 from riskcheck.models.victim import first_answer
 from riskcheck.problem.subject import Setup, Subject
+from riskcheck.runner.decisions import apply_cut_offs, wanted_classes, with_output
 from riskcheck.space import Space
 from riskcheck.space.building import build_space
 from riskcheck.space.selection import rows_where
 from riskcheck.suite import ModelSpec, Suite, load_suite
 from riskcheck.suite.loading import SuiteSource
 from riskcheck.suite.uris import anchored
-from riskcheck.text import listed, suggestion
+from riskcheck.text import listed
 
 
 def prepare(
@@ -57,6 +58,7 @@ def prepare(
     if baseline is not None or suite.baseline:
         own = suite.baseline.model_dump(exclude_unset=True) if suite.baseline else {}
         specs["baseline"] = suite.model.model_copy(update={"uri": None, **own})
+    specs = {key: with_output(suite, key, spec) for key, spec in specs.items()}
     given = {"model": model, "baseline": baseline}
     models = {key: _model(suite, key, spec, given[key], columns, tracking_uri) for key, spec in specs.items()}
     inputs = list(dict.fromkeys(column for each in models.values() for column in each.inputs))
@@ -143,12 +145,7 @@ def _victim(
     classes = spec.classes or model.classes or list(range(count))
     if len(classes) != count:
         raise suite.error(key, "classes", message=f"the model scores {count} classes; found {len(classes)} names")
-    cutoff = None
-    for name, cut in (spec.threshold or {}).items():
-        if model.labels_only:
-            raise suite.error(key, "threshold", message="the model gives only labels, so no cut-off can be applied")
-        cutoff = Decision(_class_index(suite, name, classes, key, "threshold"), cut)
-    return Victim(model, space, list(classes), cutoff, reference, audit, queries)
+    return Victim(model, space, list(classes), None, reference, audit, queries)
 
 
 def _truths(model: Model, space: Space) -> list[str]:
@@ -169,22 +166,16 @@ def _if_words(model: Model, space: Space) -> str:
     )
 
 
-def _class_index(suite: Suite, name: Any, classes: list[Any], *keys: str) -> int:
-    if (index := position(name, classes)) == UNKNOWN:
-        advice = f"{suggestion(name, classes)} `model.classes` names the model's outputs, in order."
-        raise suite.error(*keys, message=f"unknown class `{name}`. {advice}")
-    return index
-
-
 def _subject(suite: Suite, key: str, spec: ModelSpec, victim: Victim, eligible: np.ndarray, workers: int) -> Subject:
-    goal = suite.threat.goal
-    index = None if goal == "any" else _class_index(suite, goal, victim.classes, "threat", "goal")
     workers = 1 if spec.max_queries else workers  # or the race between threads would decide who gets the queries
     scores = victim.scores(victim.audit)
-    subject = Subject(suite, victim, index, eligible, scores, victim.predict(victim.audit, scores), workers, spec)
+    apply_cut_offs(suite, key, spec, victim, scores)
+    goal = wanted_classes(suite, victim)
+    subject = Subject(suite, victim, goal, eligible, scores, victim.predict(victim.audit, scores), workers, spec)
     victim.learn_cut_off(scores, subject.predicted)
     if not eligible.any():
         raise suite.error("data", "where", message="no row to attack: none satisfies this")
     if not len(subject.problem):
-        raise suite.error("threat", "goal", message=f"no row to attack: the {key} already predicts `{goal}` for all")
+        classes = listed(victim.classes[index] for index in np.unique(subject.predicted[eligible]))
+        raise suite.error("threat", "goal", message=f"no row to attack: the {key} already predicts {classes} for all")
     return subject

@@ -80,6 +80,7 @@ def _check_gates(setup: Setup, attacks: list[str], of_detectors: list[str]) -> N
         "flip_rate_increase": None if setup.baseline else "a `baseline`",
         "unexpected_row_rate": None if suite.data.expectations else "`data.expectations`",
         **dict.fromkeys(("weighted_flip_rate", "exposure"), None if suite.data.weight else "`data.weight`"),
+        **dict.fromkeys(("mae", "rmse"), None if suite.audits_regressor else "a model with `output: score`"),
     }
     stakes = stakes_of(setup) if suite.data.weight else np.empty(0)
     for index, gate in enumerate(suite.gates):

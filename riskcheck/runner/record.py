@@ -25,6 +25,7 @@ from riskcheck.results.result import DataCheck, FieldReach, Gate, ModelFacts, Re
 from riskcheck.runner.plan import Plan
 from riskcheck.runner.resolved import digest, resolved_suite, suite_digest, threat_of
 from riskcheck.runner.samples import evidence_tables
+from riskcheck.runner.score_facts import bands_in_words, score_notes
 from riskcheck.text import without_credentials
 
 _LIBRARIES = {"sklearn": "scikit-learn"} | {
@@ -65,7 +66,7 @@ def assemble(
         "started": started,
         "attacked": len(findings.problem),
         "weight": weight_facts(setup),
-        "goal": str(suite.threat.goal),
+        "goal": suite.threat.goal_text,
         "budget": suite.threat.budget,
         "norm": str(suite.norm),
         "form": suite.form,
@@ -106,7 +107,9 @@ def model_facts(subject: Subject) -> ModelFacts:
     decision = victim.decision
     origin = victim.model.origin
     overruled = victim.model.may_overrule and (subject.predicted != decision.predict(subject.scores)).any()
-    if decision.cut_class is not None:
+    if victim.bands:
+        cutoff = bands_in_words(victim)
+    elif decision.cut_class is not None:
         comparison = "at least" if decision.inclusive else "above about" if decision.estimated else "above"
         cutoff = f"{victim.classes[decision.cut_class]} when its probability is {comparison} {decision.cut:g}"
     elif victim.model.labels_only or overruled:
@@ -145,6 +148,7 @@ def _notes(setup: Setup, findings: Findings) -> list[str]:
     for role, each in (("model", subject), ("baseline", baseline)):
         if each and (versions := each.victim.model.origin.saved_with):
             notes.append(f"The {role} may answer differently here than in production. It was {versions}.")
+    notes += score_notes(setup)
     if (eligible := int(subject.attackable.sum())) > len(findings.problem):
         notes.append(f"{len(findings.problem):,} of {eligible:,} eligible rows were sampled (`data.max_rows`).")
     if baseline and np.array_equal(baseline.scores, subject.scores):

@@ -106,13 +106,26 @@ def _tidy(number: float) -> float:
     return int(number) if float(number).is_integer() and abs(number) < 1e15 else float(number)
 
 
+def _cut_offs(subject: Subject) -> dict[str, Any]:
+    """Each as a number, so that a `top` share does not move with the reference."""
+    spec = subject.spec
+    cuts = subject.victim.decision.cuts.tolist()
+    if spec.bands:
+        return {"bands": [_tidy(cuts[index // 2]) if index % 2 else name for index, name in enumerate(spec.bands)]}
+    return {"threshold": dict.fromkeys(spec.threshold, cuts[0])} if spec.threshold else {}
+
+
 def _model(subject: Subject, folder: Path) -> dict[str, Any]:
     victim = subject.victim
     spec = subject.spec
-    return spec.model_dump(exclude_none=True) | {
-        "uri": without_credentials(victim.model.origin.uri) or None,
-        "classes": [plain(name) for name in victim.classes],
-        "inputs": spec.inputs if isinstance(spec.inputs, dict) else list(victim.model.inputs),
-        **({"preprocess": without_credentials(anchored(spec.preprocess, folder))} if spec.preprocess else {}),
-        **({"environment": anchored(spec.environment, folder)} if spec.environment not in (None, AUTO) else {}),
-    }
+    return (
+        spec.model_dump(exclude_none=True)
+        | _cut_offs(subject)
+        | {
+            "uri": without_credentials(victim.model.origin.uri) or None,
+            **({} if victim.model.gives_score else {"classes": [plain(name) for name in victim.outputs]}),
+            "inputs": spec.inputs if isinstance(spec.inputs, dict) else list(victim.model.inputs),
+            **({"preprocess": without_credentials(anchored(spec.preprocess, folder))} if spec.preprocess else {}),
+            **({"environment": anchored(spec.environment, folder)} if spec.environment not in (None, AUTO) else {}),
+        }
+    )

@@ -50,17 +50,18 @@ def _rounding(problem: Problem, edits: np.ndarray, values: pd.DataFrame) -> dict
 
 
 def _lines(setup: Setup, findings: Findings, attack: str, edits: Edits) -> pd.DataFrame:
-    """Scores are the probability of the class that the row had before its edit."""
+    """Scores are those that the bands cut, or the probability of the class that the row had before its edit."""
     where = findings.problem.positions
+    victim = findings.problem.victim
     own_class = setup.candidate.predicted[where]
     columns = {
         "row": where,
         "attack": attack,
         "perceptibility": np.where(edits.found, edits.perceptibility, np.nan),
         "lower_bound": findings.lower_bounds if attack == "minimal" else np.nan,
-        "predicted": np.array([str(each) for each in findings.problem.victim.classes])[own_class],
-        "score_before": setup.candidate.scores[where, own_class],
-        "score_after": edits.scores[np.arange(len(where)), own_class],
+        "predicted": np.array([str(each) for each in victim.classes])[own_class],
+        "score_before": victim.telling_scores(setup.candidate.scores[where], own_class),
+        "score_after": victim.telling_scores(edits.scores, own_class),
     }
     if identifier := setup.suite.data.id:
         columns["id"] = _ids(setup.audit.frame[identifier], where)

@@ -1,13 +1,17 @@
 """The exact search, for a model whose trees or terms can be read."""
 
+from functools import partial
+
 import numpy as np
 
+from riskcheck.models.score_goals import BandGoal
 from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.problem import Problem, Proposal
 from riskcheck.search.blackbox import search_blackbox
 from riskcheck.search.constrained import search_under_constraints
 from riskcheck.search.linear import additive_solver
 from riskcheck.search.region import Region
+from riskcheck.search.sides import search_each_side
 from riskcheck.search.trees import ROWS_A_CALL, stepped_solver, tree_solver
 
 # For speed only.
@@ -41,9 +45,10 @@ def search_exactly(problem: Problem, structure: Ensemble | Additive) -> Proposal
         halfway = np.where(answer.work_to_budget > 0.5, np.inf, answer.costs)
         return Proposal(answer.rows, answer.lower_bounds, halfway, method)
 
-    proposal = problem.map(search, size)
+    by_side = isinstance(problem.goal, BandGoal) and structure.link.kind in ("softmax", "blend")
+    proposal = problem.map(partial(search_each_side, search=search) if by_side else search, size)
     # The tree solver has a local search of its own, but one that knows no constraints, and terms only as steps.
-    if constrained or isinstance(structure, Additive) or structure.terms:
+    if constrained or by_side or isinstance(structure, Additive) or structure.terms:
         proposal = _with_queries(problem, proposal)
     return proposal.suboptimal_by(SUBOPTIMALITY)
 

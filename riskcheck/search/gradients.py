@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from riskcheck.models import Goal, Opaque, Victim
+from riskcheck.models.bands import Bands
 from riskcheck.models.networks.chain import Backward, Chain
 from riskcheck.models.networks.network import Network
 from riskcheck.models.surrogate import Surrogate
@@ -60,7 +61,7 @@ class Gradients:
 
     def _lead_and_weights(self, logits: np.ndarray, goal: Goal) -> tuple[np.ndarray, np.ndarray]:
         """The lead, and its gradient in the logits."""
-        if logits.shape[1] == 2:  # it is a difference of the two
+        if logits.shape[1] == 2 and not isinstance(goal.decision, Bands):  # it is a difference of the two
             weights = 2.0 * goal.wanted - 1
             return np.einsum("ij,ij->i", weights, goal.decision.adjust(logits)), weights
         lead, backward = _autograd(partial(goal.lead, xp=torch), logits)
@@ -74,7 +75,7 @@ def _chain(victim: Victim, network: Network) -> Chain:
     offsets = np.nan_to_num(victim.audit - centre, copy=False)
     rows = centre + np.concatenate([offsets[:256], offsets[offsets.argmin(axis=0)], offsets[offsets.argmax(axis=0)]])
     with np.errstate(all="ignore"):
-        return quick if np.abs(quick(rows)[0] - exact(rows)[0]).max() < FLOAT32_TOLERANCE else exact
+        return quick if np.abs(quick(rows)[0] - exact(rows)[0]).max() < FLOAT32_TOLERANCE * victim.unit else exact
 
 
 def _autograd(function: Callable[[torch.Tensor], torch.Tensor], values: np.ndarray) -> tuple[np.ndarray, Backward]:

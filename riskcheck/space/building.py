@@ -16,7 +16,7 @@ from riskcheck.space import encoding
 from riskcheck.space.constraints.parsing import Variable, names_in, parse
 from riskcheck.space.defaults import infer_feature
 from riskcheck.space.feature import Feature
-from riskcheck.space.importance import pearson_importance
+from riskcheck.space.importance import amount_importance, pearson_importance
 from riskcheck.space.space import Space
 from riskcheck.space.tariff import Tariff
 from riskcheck.suite import FeatureSpec, Suite
@@ -142,7 +142,8 @@ def _weighed(
             raise suite.error("data", "label", message=problem)
         with reference.blamed():
             rows = Space(tuple(features)).encode(reference.frame)
-        defaults = pearson_importance(features, rows, labels, [feature.name in main for feature in features])
+        weigh, tied_to = (pearson_importance, labels) if amounts is None else (amount_importance, amounts)
+        defaults = weigh(features, rows, tied_to, [feature.name in main for feature in features])
     return tuple(
         feature if feature.formula else replace(feature, importance=written[feature.name] or float(default))
         for feature, default in zip(features, defaults, strict=True)

@@ -24,6 +24,25 @@ def pearson_importance(
             )
         elif feature.kind != "derived":
             strengths[index] = _correlation_ratio(classes, [values])
+    return _scaled(strengths, main)
+
+
+def amount_importance(
+    features: Sequence[Feature], rows: np.ndarray, amounts: np.ndarray, main: list[bool]
+) -> np.ndarray:
+    """The same for a label that is an amount, with NaN for a gap."""
+    strengths = np.zeros(len(features))
+    for index, feature in enumerate(features):
+        known = ~np.isnan(rows[:, index]) & np.isfinite(amounts)
+        values = rows[known, index]
+        if feature.kind == "category":
+            strengths[index] = _correlation_ratio(values.astype(int), [amounts[known]])
+        elif feature.kind != "derived" and known.any() and np.ptp(values) and np.ptp(amounts[known]):
+            strengths[index] = abs(np.corrcoef(values, amounts[known])[0, 1])
+    return _scaled(strengths, main)
+
+
+def _scaled(strengths: np.ndarray, main: list[bool]) -> np.ndarray:
     return np.maximum(strengths / (np.linalg.norm(strengths[main]) or 1), FLOOR)
 
 

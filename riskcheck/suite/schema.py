@@ -17,18 +17,22 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     PlainValidator,
     PrivateAttr,
     TypeAdapter,
+    WrapValidator,
     model_serializer,
     model_validator,
 )
 
 from riskcheck.errors import InputError
+from riskcheck.suite import scores
 
 MOST_FEATURES = 5_000
 MOST_CONSTRAINTS = 5_000
 MOST_LEVELS = 10_000
+MOST_BANDS = 100
 AUTO = "auto"  # as `model.environment`
 ANY = "any"  # as a tolerance
 
@@ -49,6 +53,14 @@ def _label(value: Any) -> Any:
     if not isinstance(value, str | int | float):
         raise ValueError("expected a word or a number")
     return value
+
+
+def _goal(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return _label(value)
+    if not value:
+        raise ValueError("expected at least one class")
+    return _distinct([_label(each) for each in value])
 
 
 def _distinct(items: list[Any]) -> list[Any]:
@@ -122,6 +134,10 @@ Place = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(va
 Positive = Annotated[float, Field(gt=0)]
 Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_share, json_schema_input_type=float | str)]
+CutOff = Annotated[Share, WrapValidator(scores.or_top), PlainSerializer(lambda cut: cut)]
+Bands = Annotated[list[Label], Field(max_length=MOST_BANDS * 2), AfterValidator(scores.checked_bands)]
+Gain = Annotated[Any, PlainValidator(scores.checked_gain, json_schema_input_type=float | str)]
+Goal = Annotated[Any, PlainValidator(_goal, json_schema_input_type=str | float | bool | list[str | float | bool])]
 Value = Annotated[float, BeforeValidator(_days, json_schema_input_type=float | str)]
 MaxChange = Annotated[Any, PlainValidator(_max_change, json_schema_input_type=float | str)]
 
@@ -137,8 +153,12 @@ class ModelSpec(Section):
     """A file, an MLflow URI, a scoring server's /invocations, or python:FILE:FACTORY."""
     classes: Labels | None = None
     """The class names, in the model's output order."""
-    threshold: Annotated[dict[Label, Share], Field(min_length=1, max_length=1)] | None = None
-    """One class, predicted exactly when its probability is above this cut-off."""
+    threshold: Annotated[dict[Label, CutOff], Field(min_length=1, max_length=1)] | None = None
+    """One class, predicted exactly when its probability is above this cut-off: a number, or `top 1%`."""
+    bands: Bands | None = Field(default=None, exclude_if=_is_none)
+    """Names and rising cut-offs, as in [decline, 620, refer, 680, approve]. A score on one is in the band above."""
+    score: Label | None = Field(default=None, exclude_if=_is_none)
+    """For a classifier: the class whose probability is cut into `bands`, or moved by a `gain`."""
     inputs: Inputs | None = None
     """The columns that the model reads, in order; or those of each argument of a torch module's `forward`."""
     output: Annotated[Literal["logits", "probabilities", "labels"], _ANY_CASE] | None = None
@@ -153,6 +173,14 @@ class ModelSpec(Section):
     """Allows formats that can run code on loading."""
     environment: Annotated[Place, Field(min_length=1)] | None = Field(default=None, exclude_if=_is_none)
     """The library versions to audit with: `auto` for an MLflow model's own, or a requirements file."""
+
+    @property
+    def cuts(self) -> list[float | str]:
+        return [*(self.threshold or {}).values(), *(self.bands or [])[1::2]]
+
+    @property
+    def cuts_probabilities(self) -> bool:
+        return bool(self.threshold) or self.score is not None
 
     @property
     def columns(self) -> list[str] | None:
@@ -312,8 +340,10 @@ class FeatureSpec(Section):
 
 
 class ThreatSpec(Section):
-    goal: Label
-    """The class that the attacker wants, or `any`."""
+    goal: Goal
+    """The class or classes that the attacker wants, `any`, or for a score `higher` or `lower`."""
+    gain: Gain | None = Field(default=None, exclude_if=_is_none)
+    """Without bands, how far the score must move: an amount, or a percentage of the row's own score."""
     budget: Positive = 1.0
     """An edit this perceptible or less goes unnoticed. Only under tolerances may it be left out."""
     max_fields: Annotated[int, Field(ge=1)] | None = Field(default=None, exclude_if=_is_none)
@@ -323,6 +353,10 @@ class ThreatSpec(Section):
     """The default scale: the reference's 1st to 99th percentile, or its range."""
     effort: Positive = 1.0
     """Multiplies the search's work limits."""
+
+    @property
+    def goal_text(self) -> str:
+        return " or ".join(map(str, self.goal)) if isinstance(self.goal, list) else str(self.goal)
 
 
 class AttackSpec(Section):
@@ -432,6 +466,10 @@ class Suite(Section):
     @property
     def tables(self) -> list[Path]:
         return [self.folder / name for name in (self.data.reference, self.data.audit) if name]
+
+    @property
+    def audits_regressor(self) -> bool:
+        return bool(self.model.bands or self.threat.gain) and self.model.score is None
 
     def feature(self, column: str) -> FeatureSpec | None:
         """The entry under a column's own name, else under the first pattern that it matches."""

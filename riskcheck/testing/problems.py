@@ -28,13 +28,13 @@ def brute_force(problem: Problem) -> np.ndarray:
     """Each row's least perceptible flip, from the model's own decision on every legal edit; inf where there is none."""
     space = problem.space
     least = []
-    for row, wanted in zip(problem.rows, problem.wanted, strict=True):
+    for index, row in enumerate(problem.rows):
         options = [
             np.append(feature.grid(MOST_VALUES), [own, np.nan]) if feature.changeable else [own]  # type: ignore[arg-type]
             for feature, own in zip(space.features, row, strict=True)
         ]
         edits = space.derive(row, np.array(list(product(*options))))
         edits = edits[space.legal(row, edits)]
-        flips = edits[wanted[problem.victim.predict(edits)]]
+        flips = edits[problem.victim.grants(edits, problem.goal[[index]], problem.victim.scores(edits))]
         least.append(space.perceptibility(row, flips).min(initial=np.inf))
     return np.array(least)

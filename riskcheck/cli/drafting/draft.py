@@ -83,7 +83,7 @@ def _draft(suite: dict[str, Any], goal: str, form: Form, folder: Path, tracking_
             fields=fields,
             indexed=indexed,
             blank=[name for name, anywhere in zip(setup.space.names, blank, strict=True) if anywhere],
-            goal="any" if subject.goal is None else classes[subject.goal],
+            goal="any" if subject.goal is None else classes[subject.problem.goal.classes[0]],
             budget=problem.budget,
             gap=gap,
             share=suggestions.SHARE_OF_GAP,

@@ -11,6 +11,7 @@ from riskcheck.models.structure import Additive
 from riskcheck.space import Space
 
 SUREST = 1e-12  # probabilities nearer to 0 or 1 than this have lost their precision
+LARGEST_SCORE = 1e30
 
 
 def as_network(additive: Additive, space: Space, known: np.ndarray) -> Network:
@@ -37,8 +38,14 @@ class _Total(torch.nn.Module):
         super().__init__()
         self.register_buffer("base", torch.tensor(additive.base, dtype=torch.float64))
         self.kind = additive.link.kind
+        reach = 1 + np.ptp(sums)
+        if self.kind == "score":
+            knots = np.linspace(sums.min() - reach, sums.max() + reach, 4096)
+            with np.errstate(all="ignore"):
+                scores = additive.link.probabilities(knots[:, None]).astype(float)
+            kept = np.abs(scores[:, 0]) < LARGEST_SCORE
+            self.link = Table(Curve(0, np.zeros(1, int), knots[kept], scores[kept], np.zeros(1), bent=True))
         if self.kind == "monotone":
-            reach = 1 + np.ptp(sums)
             knots = np.union1d(np.linspace(sums.min() - reach, sums.max() + reach, 2048), np.linspace(-20, 20, 2048))
             scores = additive.link.probabilities(knots[:, None]).astype(float)
             if (unsure := scores.min(axis=1) > SUREST).sum() < 2:  # it gives labels, or nearly
@@ -50,6 +57,6 @@ class _Total(torch.nn.Module):
 
     def forward(self, terms: torch.Tensor) -> torch.Tensor:
         sums = terms.reshape(len(terms), -1, len(self.base)).sum(dim=1) + self.base
-        if self.kind == "monotone":
+        if self.kind in ("monotone", "score"):
             return self.link(sums)
         return sums.clamp_min(SUREST).log() if self.kind == "shares" else sums

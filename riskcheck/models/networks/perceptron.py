@@ -19,11 +19,17 @@ ACTIVATIONS = {
 }
 
 
-def as_network(mlp: Any, preprocess: Any, raw: Feed, space: Space, known: np.ndarray) -> Network:
+def as_network(
+    mlp: Any, preprocess: Any, raw: Feed, space: Space, known: np.ndarray, line: tuple[float, float] = (1, 0)
+) -> Network:
+    """`line` is a slope and an intercept to apply to its output."""
     if mlp.out_activation_ != "softmax" and mlp.n_outputs_ > 1:
         raise Opaque("it predicts several labels at once")
     layers: list[torch.nn.Module] = []
-    for weights, biases in zip(mlp.coefs_, mlp.intercepts_, strict=True):
+    *hidden, (weights, biases) = zip(mlp.coefs_, mlp.intercepts_, strict=True)
+    slope, intercept = line
+    stages = [*hidden, (weights * slope, biases * slope + intercept)]
+    for weights, biases in stages:
         linear = torch.nn.utils.skip_init(torch.nn.Linear, *weights.shape, dtype=torch.float64)
         linear.load_state_dict({"weight": torch.tensor(weights.T), "bias": torch.tensor(biases)})
         layers += [linear.requires_grad_(False), ACTIVATIONS[mlp.activation]()]

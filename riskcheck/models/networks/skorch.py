@@ -1,4 +1,4 @@
-"""skorch's classifiers: asked through their own call, and searched by the gradients of the module inside."""
+"""skorch's estimators: asked through their own call, and searched by the gradients of the module inside."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +19,9 @@ class Skorch(TorchModel):
 
     @property
     def returns_probabilities(self) -> bool:
-        return not (self.net.predict_nonlinearity == "auto" and qualified(self.net.criterion_) in ON_LOGITS)
+        return not self.gives_score and not (
+            self.net.predict_nonlinearity == "auto" and qualified(self.net.criterion_) in ON_LOGITS
+        )
 
     def _call(self, columns: np.ndarray) -> np.ndarray:
         matrix = torch.from_numpy(np.array(columns, float, order="C")).to(self._placement[1])
@@ -30,5 +32,10 @@ class Skorch(TorchModel):
 def from_skorch(net: Any, **settings: Any) -> TorchModel:
     cut = float(getattr(net, "threshold", 0.5))
     decision = Decision() if cut == 0.5 else Decision(1, cut)
-    settings |= {"output": "probabilities", "settled": True, "decision": decision, "net": net}
+    settings |= {
+        "output": "score" if settings["output"] == "score" else "probabilities",
+        "settled": True,
+        "decision": decision,
+        "net": net,
+    }
     return from_module(net.module_, Skorch, **settings)

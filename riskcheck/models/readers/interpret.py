@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -13,7 +13,7 @@ import pandas as pd
 
 from riskcheck.data.labels import CODE
 from riskcheck.models.base import Opaque
-from riskcheck.models.links import logistic_link
+from riskcheck.models.links import logistic_link, score_link
 from riskcheck.models.objects import qualified
 from riskcheck.models.preprocessing.column_map import ColumnMap
 from riskcheck.models.preprocessing.lookups import table_trees
@@ -22,7 +22,13 @@ from riskcheck.models.readers.reader import Reader
 from riskcheck.space import Space
 from riskcheck.text import counted
 
-CLASSIFIERS = ("ExplainableBoostingClassifier", "DPExplainableBoostingClassifier")
+MODELS = [f"{private}ExplainableBoosting{kind}" for private in ("", "DP") for kind in ("Classifier", "Regressor")]
+LINKS = {
+    "logit": logistic_link,
+    "mlogit": logistic_link,
+    "identity": score_link,
+    "log": partial(score_link, curve=np.exp),
+}
 
 
 class ExplainableBoosting(Reader):
@@ -33,7 +39,7 @@ class ExplainableBoosting(Reader):
 
     @classmethod
     def matches(cls, estimator: Any) -> bool:
-        return any(qualified(estimator) == f"interpret.{name}" for name in CLASSIFIERS)
+        return any(qualified(estimator) == f"interpret.{name}" for name in MODELS)
 
     @property
     def kind(self) -> str:
@@ -62,12 +68,12 @@ class ExplainableBoosting(Reader):
 
     def describe(self) -> Trees:
         model = self.estimator
-        if model.link_ not in ("logit", "mlogit"):
-            raise Opaque(f"its link is `{model.link_}`, not the logit")
+        if model.link_ not in LINKS:
+            raise Opaque(f"its link is `{model.link_}`, which is not read")
         base = np.ravel(model.intercept_).astype(float)
         tables = [scores[..., None] if len(base) == 1 else scores for scores in model.term_scores_]
         columns = [[self._binnings.index(each) for each in self._binnings_of(term)] for term in model.term_features_]
-        return table_trees(tables, columns, base, logistic_link)
+        return table_trees(tables, columns, base, LINKS[model.link_])
 
     @cached_property
     def _looked_up(self) -> list[int]:

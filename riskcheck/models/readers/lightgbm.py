@@ -1,4 +1,4 @@
-"""LightGBM's boosters and classifiers."""
+"""LightGBM's boosters, classifiers and regressors."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ import pandas as pd
 from riskcheck.data.labels import positions
 from riskcheck.errors import InputError
 from riskcheck.models.base import Opaque
-from riskcheck.models.links import both_classes, each_alone, logistic_link
+from riskcheck.models.links import both_classes, each_alone, logistic_link, score_link
 from riskcheck.models.objects import qualified
 from riskcheck.models.preprocessing.trees import CODES, Trees, rounding, spread
 from riskcheck.models.readers.reader import CUSTOM, Reader, coded
@@ -24,6 +24,12 @@ from riskcheck.text import counted
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything this near to zero as zero
 OBJECTIVES = ("binary", "cross_entropy", "multiclass", "multiclassova")
+CURVES = {  # from a regressor's sum to its score
+    **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), np.positive),
+    **dict.fromkeys(("lambdarank", "rank_xendcg", "custom"), np.positive),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), np.exp),
+    "cross_entropy": each_alone,
+}
 # a split's way with missing values
 NO_GAPS = 0
 ZERO_IS_GAP = 1
@@ -64,6 +70,10 @@ class LightGBM(Reader):
     @property
     def kind(self) -> str:
         return f"LightGBM, {counted(len(self.header['tree_sizes'].split()), 'tree')}"
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.objective.startswith(("binary", "multiclass")) or super().is_classifier
 
     def names(self, columns: Sequence[str]) -> list[str] | None:
         return own_inputs(self.booster, columns)
@@ -125,10 +135,10 @@ class LightGBM(Reader):
         trees = [_fields(block) for block in self.text.partition("\nend of trees")[0].split("\nTree=")[1:]]
         if (
             not trees
-            or not (self.objective in OBJECTIVES or self.gives_logits)
+            or not (self.objective in (CURVES if self.gives_score else OBJECTIVES) or self.gives_logits)
             or any(tree.get("is_linear") == "1" for tree in trees)
         ):
-            raise Opaque("LightGBM's linear trees are not read, nor objectives other than a classifier's")
+            raise Opaque("LightGBM's linear trees are not read, nor unusual objectives")
 
         def joined(key: str, dtype: type) -> np.ndarray:
             return np.array(" ".join(tree.get(key, "") for tree in trees).split(), dtype)
@@ -162,6 +172,8 @@ class LightGBM(Reader):
         link = logistic_link(sums, error, slope)
         if self.objective == "multiclassova":
             link = Link("ranks", partial(each_alone, slope=slope), error)
+        if self.gives_score:
+            link = score_link(sums, error, partial(self._score, slope))
         return Trees(
             sizes,
             placed(column),
@@ -175,6 +187,10 @@ class LightGBM(Reader):
             _listed(trees, np.flatnonzero(inner)[named], threshold[named].astype(int)),
             dict.fromkeys(column[~named & (gaps == ZERO_IS_GAP)].tolist(), ((-ZERO, ZERO),)),
         )
+
+    def _score(self, slope: float, sums: np.ndarray) -> np.ndarray:
+        scores = CURVES[self.objective](slope * sums)
+        return scores * np.abs(scores) if "sqrt" in self.header.get("objective", "").split() else scores
 
     def _slope(self, rounds: int) -> float:
         sigmoid = re.search(r"sigmoid:(\S+)", self.header.get("objective", ""))

@@ -20,13 +20,15 @@ from riskcheck.models.preprocessing.trees import Trees
 from riskcheck.models.signature import own_inputs
 from riskcheck.space import Space
 
-CUSTOM = "If a custom objective made its scores logits, state `output: logits`"
+AS_REGRESSOR = "To audit a regressor, state its `bands`, or `threat.gain`"
+CUSTOM = f"{AS_REGRESSOR}. If a custom objective made its scores logits, state `output: logits`"
 
 
 class Reader:
     """An estimator of which nothing is known. A subclass reads one family: it needs `matches` and `describe`.
 
-    If the estimator has no `predict_proba`, the reader must have one that stands in for it.
+    If the estimator has no `predict_proba`, the reader must have one that stands in for it. A regressor is
+    asked by its `predict`, or by the reader's `predict_score` if there is one.
     """
 
     flavour: str | None = None  # MLflow's, if the file under its `data` key is one that `load` reads
@@ -35,6 +37,7 @@ class Reader:
     gives_margins = False  # the second column of its `predict_proba` holds log-odds
     has_custom_objective = False  # then its `predict_proba` and its `predict` both return raw scores
     gives_logits = False  # the suite has said that those are logits
+    gives_score = False  # it is audited as a regressor, so `describe` must give a `score_link`
     takes_matrix = False  # a matrix of floats is the same to it as a frame of numbers, and is quicker
     may_overrule = True  # its `predict` is not known to follow from its scores
     thread_safe = False
@@ -49,6 +52,11 @@ class Reader:
     def matches(cls, estimator: Any) -> bool:
         """Whether this is one of the family. A user's subclass may predict differently, and so should not be."""
         return False
+
+    @classmethod
+    def stands_in_for(cls, estimator: Any) -> bool:
+        """Whether the reader's own `predict_proba` can be tried on it."""
+        return hasattr(cls, "predict_proba")
 
     @staticmethod
     def load(path: Path, content: bytes) -> Any:
@@ -80,6 +88,11 @@ class Reader:
     @property
     def is_known(self) -> bool:
         return type(self) is not Reader
+
+    @property
+    def is_classifier(self) -> bool:
+        """Whether it was fitted to give classes, so that its `predict` is no score."""
+        return len(getattr(self.estimator, "classes_", ())) > 0 or hasattr(self.estimator, "predict_proba")
 
     @property
     def kind(self) -> str:

@@ -1,4 +1,4 @@
-"""scikit-learn's trees and linear classifiers."""
+"""scikit-learn's trees and linear models."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,7 +8,7 @@ import numpy as np
 from packaging.version import Version
 
 from riskcheck.models.base import Opaque
-from riskcheck.models.links import both_classes, each_alone, logistic_link, shares
+from riskcheck.models.links import both_classes, each_alone, logistic_link, score_link, shares
 from riskcheck.models.objects import qualified
 from riskcheck.models.preprocessing.column_map import dense
 from riskcheck.models.preprocessing.terms import Linear
@@ -16,6 +16,9 @@ from riskcheck.models.preprocessing.trees import CODES, Trees, last_float32_at_m
 from riskcheck.models.readers.reader import Reader
 from riskcheck.models.structure import Link
 from riskcheck.text import counted
+
+FORESTS = ("DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees")
+PENALISED = ("Ridge", "Lasso", "ElasticNet", "Lars", "LassoLars", "OrthogonalMatchingPursuit")
 
 
 class Family(Reader):
@@ -31,10 +34,9 @@ class Forest(Family):
     """One tree or many. The sums are votes, undivided, so that a tie is exact."""
 
     members: tuple[str, ...] = (
-        "DecisionTreeClassifier",
-        "ExtraTreeClassifier",
-        "RandomForestClassifier",
-        "ExtraTreesClassifier",
+        *(f"{name}Classifier" for name in FORESTS),
+        *(f"{name}Regressor" for name in FORESTS),
+        "IsolationForest",
     )
     margin = 0.0
 
@@ -47,14 +49,32 @@ class Forest(Family):
         return super().kind + f", {len(self.trees):,} trees" * (len(self.trees) > 1)
 
     def describe(self) -> Trees:
+        if qualified(self.estimator) == "sklearn.IsolationForest":
+            return self._isolating()
         votes = np.concatenate([tree.value[:, 0] for tree in self.trees])
         votes = votes[:, 1:] if votes.shape[1] == 2 else votes
         return self._trees(votes, np.zeros(votes.shape[1]))
 
+    def _isolating(self) -> Trees:
+        """The anomaly score is 2 ** -(mean depth / usual depth): Liu, Ting and Zhou (2008), "Isolation Forest"."""
+        from sklearn.ensemble._iforest import _average_path_length
+
+        model = self.estimator
+        depths = np.concatenate(model._decision_path_lengths) + np.concatenate(model._average_path_length_per_tree) - 1
+        trees = self._trees(depths[:, None], np.zeros(1))
+        usual = len(self.trees) * _average_path_length([model._max_samples]).item()
+        link = score_link(1, trees.link.error + 1e-12 * usual, lambda depths: 2 ** -(depths / usual))
+        if model._max_features == model.n_features_in_:
+            return replace(trees, link=link)
+        own = zip(model.estimators_features_, self.trees, strict=True)
+        return replace(trees, link=link, column=np.concatenate([seen[tree.feature.clip(0)] for seen, tree in own]))
+
     def _link(self, leaves: np.ndarray, error: float) -> Link:
         if leaves.shape[1] > 1:
             return Link("shares", shares, error)
-        exact = (leaves * 2**20 % 1 == 0).all()
+        exact = (leaves * 2**20 % 1 == 0).all() and np.abs(leaves).max() * len(self.trees) < 2**32
+        if self.gives_score:
+            return score_link(1, 0.0 if exact else error, lambda sums: sums / len(self.trees))
         return Link("monotone", partial(_votes, len(self.trees)), 0.0 if exact else error)
 
     def _trees(self, values: np.ndarray, base: np.ndarray) -> Trees:
@@ -78,7 +98,7 @@ class Forest(Family):
 
 
 class Boosting(Forest):
-    members = ("GradientBoostingClassifier",)
+    members = ("GradientBoostingClassifier", "GradientBoostingRegressor")
 
     def describe(self) -> Trees:
         model = self.estimator
@@ -91,11 +111,13 @@ class Boosting(Forest):
         return self._trees(values, base)
 
     def _link(self, leaves: np.ndarray, error: float) -> Link:
+        if self.gives_score:
+            return score_link(1, error)
         return logistic_link(leaves.shape[1], error, 2.0 if self.estimator.loss == "exponential" else 1.0)
 
 
 class HistogramBoosting(Family):
-    members = ("HistGradientBoostingClassifier",)
+    members = ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
     margin = 0.0
 
     @property
@@ -118,6 +140,7 @@ class HistogramBoosting(Family):
         places = (np.repeat(np.cumsum(counts) - counts, sizes) + nodes["bitset_idx"])[named]
         words = np.concatenate([tree.raw_left_cat_bitsets for tree in trees])[places].astype("<u4")
         owners, codes = np.nonzero(np.unpackbits(words.view(np.uint8), axis=1, bitorder="little"))
+        link = partial(score_link, curve=self.estimator._loss.link.inverse) if self.gives_score else logistic_link
         return Trees(
             sizes,
             nodes["feature_idx"],
@@ -127,7 +150,7 @@ class HistogramBoosting(Family):
             nodes["missing_go_to_left"].astype(bool),
             values,
             base,
-            logistic_link(len(base), 2 * rounding(sizes, values, base, np.float64) + 1e-12),
+            link(len(base), 2 * rounding(sizes, values, base, np.float64) + 1e-12),
             np.flatnonzero(named)[owners] * CODES + codes,
         )
 
@@ -136,6 +159,9 @@ class LinearModel(Family):
     members = (
         *("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis", "LinearSVC"),
         *("RidgeClassifier", "RidgeClassifierCV", "SGDClassifier", "Perceptron", "PassiveAggressiveClassifier"),
+        *("LinearRegression", "BayesianRidge", "ARDRegression", "LinearSVR", "LassoLarsIC"),
+        *(name + tuned for name in PENALISED for tuned in ("", "CV")),
+        *(f"{name}Regressor" for name in ("Poisson", "Gamma", "Tweedie", "Huber", "Quantile", "TheilSen", "SGD")),
     )
     margin = 1e-9
 
@@ -153,6 +179,9 @@ class LinearModel(Family):
         return Linear(weights, bias, self._link)
 
     def _link(self, sums: int, error: float) -> Link:
+        if self.gives_score:
+            loss = getattr(self.estimator, "_base_loss", None)  # a GLM's
+            return score_link(sums, error, loss.link.inverse if loss else np.positive)
         link = logistic_link(sums, error)
         scheme = _older_scheme(self.estimator)
         if scheme == "multinomial" and sums == 1:  # the softmax of -sum and +sum

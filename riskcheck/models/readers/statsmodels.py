@@ -1,4 +1,4 @@
-"""statsmodels' fitted logit, probit and binomial GLM, from a matrix or from a formula."""
+"""statsmodels' fitted logit, probit, GLM and linear regressions, from a matrix or from a formula."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from riskcheck.models.base import Opaque
-from riskcheck.models.links import both_classes
+from riskcheck.models.links import both_classes, score_link
 from riskcheck.models.objects import qualified
 from riskcheck.models.preprocessing.column_map import ColumnMap, dense
 from riskcheck.models.preprocessing.terms import Linear
@@ -17,6 +17,7 @@ from riskcheck.models.readers.reader import Reader
 from riskcheck.models.structure import Link
 
 RISING_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchy")  # onto the probabilities, from the whole line
+REGRESSIONS = tuple(f"statsmodels.{name}" for name in ("GLM", "OLS", "WLS", "GLS", "RLM", "QuantReg", "Poisson"))
 MONOTONE = r"(np|numpy)\.(log|log1p|log2|log10|sqrt|cbrt|exp|expm1|tanh|arcsinh|arctan)"
 
 
@@ -35,10 +36,18 @@ class Binomial(Reader):
     def matches(cls, estimator: Any) -> bool:
         if not qualified(estimator).startswith("statsmodels."):
             return False
+        return qualified(getattr(estimator, "model", None)) in REGRESSIONS or cls.stands_in_for(estimator)
+
+    @classmethod
+    def stands_in_for(cls, estimator: Any) -> bool:
         model = getattr(estimator, "model", None)
         if qualified(model) == "statsmodels.GLM":
             return qualified(getattr(model, "family", None)) == "statsmodels.Binomial"
         return qualified(model) in ("statsmodels.Logit", "statsmodels.Probit")
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.stands_in_for(self.estimator)
 
     @property
     def kind(self) -> str:
@@ -62,7 +71,10 @@ class Binomial(Reader):
         return [index for index, name in enumerate(names or ()) if _mentioned(coded, [name])]
 
     def predict_proba(self, given: Any) -> np.ndarray:
-        return both_classes(np.asarray(self.estimator.predict(self._complete(given)), float).reshape(-1, 1))
+        return both_classes(self.predict_score(given))
+
+    def predict_score(self, given: Any) -> np.ndarray:
+        return np.asarray(self.estimator.predict(self._complete(given)), float).reshape(-1, 1)
 
     def columns(self, given: Any) -> np.ndarray:
         return dense(self.estimator._transform_predict_exog(self._complete(given))[0])
@@ -94,10 +106,22 @@ class Binomial(Reader):
 
     def _link(self, sums: int, error: float) -> Link:
         link = getattr(getattr(self.model, "family", None), "link", None)
+        if self.gives_score:
+            return self._score_link(link, error)
         if link and type(link).__name__.lower() not in RISING_LINKS:
             raise Opaque(f"its link, {type(link).__name__}, can leave the range of probabilities")
         probability = link.inverse if link else self.model.cdf
         return Link("monotone", lambda sums: both_classes(probability(sums)), error)
+
+    def _score_link(self, link: Any, error: float) -> Link:
+        name = type(link).__name__.lower().replace("_", "")
+        if qualified(self.model) == "statsmodels.Poisson" or name == "log":
+            return score_link(1, error, np.exp)
+        if link is None or name == "identity":
+            return score_link(1, error)
+        if name in ("power", "inversepower", "inversesquared", "sqrt"):  # a gamma GLM's default is 1 / sum
+            return Link("score", link.inverse, error, turns=(0.0,))
+        raise Opaque(f"its link, {type(link).__name__}, is not read")
 
     def _complete(self, given: Any) -> Any:
         """With the column of ones that `add_constant` put into the training table."""

@@ -26,6 +26,7 @@ class Parts:
     steps: list[Any]  # every transformer, `front` included
     calibrations: list[Any] = field(default_factory=list)
     threshold: Any = None  # the wrapper that makes the decision
+    targets: list[Any] = field(default_factory=list)  # the transformers of a regressor's target
 
     @staticmethod
     def of(model: Any, front: Any, until: Callable[[Any], bool] = lambda _: False) -> "Parts":
@@ -43,6 +44,9 @@ class Parts:
         if name == "optbinning.Scorecard":
             self.steps.append(outer.binning_process_)
             return outer.estimator_
+        if name == "sklearn.TransformedTargetRegressor":
+            self.targets.append(outer.transformer_)
+            return outer.regressor_
         if name in SEARCHES:
             return outer.best_estimator_
         if name in THRESHOLDS and not (self.threshold or self.calibrations):

@@ -1,4 +1,4 @@
-"""XGBoost's boosters and classifiers."""
+"""XGBoost's boosters, classifiers and regressors."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from riskcheck.data.matching import FEW_VALUES
 from riskcheck.errors import InputError
 from riskcheck.models.base import Opaque
-from riskcheck.models.links import both_classes, logistic, logistic_link
+from riskcheck.models.links import both_classes, logistic, logistic_link, score_link
 from riskcheck.models.objects import qualified
 from riskcheck.models.preprocessing.trees import CODES, Trees, last_float32_at_most, rounding, spread
 from riskcheck.models.readers.reader import CUSTOM, Reader, coded
@@ -26,6 +26,7 @@ from riskcheck.text import counted, listed
 LOGISTIC = ("binary:logistic", "reg:logistic")
 MARGINS = ("binary:logitraw", "multi:softmax")  # these predict margins or labels, not probabilities
 OBJECTIVES = (*LOGISTIC, *MARGINS, "multi:softprob", "binary:hinge")
+EXPONENTIAL = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
 RESAVE = "Save the model with `save_model('model.json')`"
 EPSILON = float(np.finfo(np.float32).eps)
 
@@ -71,10 +72,10 @@ class XGBoost(Reader):
         if int(learner["learner_model_param"].get("num_target", 1)) > 1:
             raise InputError("expected a model that gives each row one class; this one has several targets")
         # The scikit-learn wrappers stop at the best round, and `Booster.predict` does not.
-        self.is_classifier = hasattr(estimator, "predict_proba") or self.booster.attr("served_as") == "classifier"
+        is_wrapper = hasattr(estimator, "predict_proba") or self.booster.attr("served_as") == "classifier"
         wrapped = estimator is not self.booster or self.booster.attr("served_as")
         best = self.booster.attr("best_iteration") if wrapped else None
-        self.gives_margins = self.is_classifier and self.objective == "binary:logitraw"
+        self.gives_margins = is_wrapper and self.objective == "binary:logitraw"
         self.rounds = self.booster.num_boosted_rounds() if best is None else int(best) + 1
         categorical = "c" in (self.booster.feature_types or ())
         named = categorical and hasattr(self.booster, "get_categories")  # from XGBoost 3.1
@@ -87,6 +88,10 @@ class XGBoost(Reader):
     def kind(self) -> str:
         stored = self.booster.num_boosted_rounds()
         return f"XGBoost, {counted(self.rounds, 'round')}" + f" (stopped early, of {stored:,})" * (self.rounds < stored)
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.objective.startswith(("binary:", "multi:")) or super().is_classifier
 
     def names(self, columns: Sequence[str]) -> list[str] | None:
         return self.booster.feature_names
@@ -143,6 +148,12 @@ class XGBoost(Reader):
         """What XGBClassifier would say with a bare booster."""
         if self.objective not in OBJECTIVES:
             raise InputError(f"expected a classifier; this XGBoost model's objective is `{self.objective}`. {CUSTOM}")
+        found = self.predict_score(given)
+        if self.objective in MARGINS and not self.gives_margins:
+            return logistic(found.astype(float))
+        return both_classes(found) if found.shape[1] == 1 else found
+
+    def predict_score(self, given: Any) -> np.ndarray:
         if self.method == "gblinear":
             from xgboost import DMatrix
 
@@ -151,10 +162,7 @@ class XGBoost(Reader):
             kind = "margin" if self.objective in MARGINS else "value"
             rounds = (0, self.rounds)
             found = self.booster.inplace_predict(given, iteration_range=rounds, predict_type=kind, missing=self.missing)
-        found = found.reshape(len(found), -1)
-        if self.objective in MARGINS and not self.gives_margins:
-            return logistic(found.astype(float))
-        return both_classes(found) if found.shape[1] == 1 else found
+        return found.reshape(len(found), -1)
 
     def columns(self, given: Any) -> np.ndarray:
         return coded(given, self.levels)
@@ -177,6 +185,7 @@ class XGBoost(Reader):
         conditions = joined("split_conditions", np.float32)
         named = joined("split_type", bool) & (left >= 0)
         base = np.array(from_json(learner["learner_model_param"]["base_score"]), np.float32).reshape(-1)
+        base = np.log(base) if self.objective in EXPONENTIAL else base
         base = (-np.log(1 / base - 1) if self.objective in LOGISTIC else base).astype(float)
         base = np.broadcast_to(base, max(int(learner["learner_model_param"]["num_class"]), 1)).copy()
         if int(trees[0]["tree_param"]["size_leaf_vector"]) > 1:
@@ -201,11 +210,18 @@ class XGBoost(Reader):
             joined("default_left", bool) != named,
             values,
             base,
-            Link("monotone", _sigmoid, error) if self.objective in LOGISTIC else logistic_link(len(base), error),
+            self._link(len(base), error),
             owners * CODES + joined("categories", int),
             dict.fromkeys(range(len(self.levels)), [] if np.isnan(self.missing) else [_cast_to(self.missing)]),
             sparse_blanks=True,
         )
+
+    def _link(self, sums: int, error: float) -> Link:
+        if not self.gives_score:
+            return Link("monotone", _sigmoid, error) if self.objective in LOGISTIC else logistic_link(sums, error)
+        if self.objective in LOGISTIC:
+            return score_link(sums, error, lambda sums: _sigmoid(sums)[..., 1:])
+        return score_link(sums, error, np.exp if self.objective in EXPONENTIAL else np.positive)
 
 
 def _require_training_order(feature: Feature) -> None:

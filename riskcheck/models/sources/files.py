@@ -17,7 +17,8 @@ from riskcheck.text import listed
 # Beside those that skops itself trusts: these hold numbers and names, and run nothing that a file could choose.
 INERT = re.compile(
     r"""collections\.(OrderedDict|defaultdict) | functools\.partial | numpy\.(dtype|clip)
-    | xgboost\.(core\.Booster|sklearn\.XGB(RF)?Classifier) | lightgbm\.(basic\.Booster|sklearn\.LGBMClassifier)
+    | xgboost\.(core\.Booster|sklearn\.XGB(RF)?(Classifier|Regressor))
+    | lightgbm\.(basic\.Booster|sklearn\.LGBM(Classifier|Regressor))
     | sklearn\.(
         tree\._tree\.Tree | ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
         | calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)

@@ -160,6 +160,11 @@ def _model(folder: Path, meta: Any, trusted: bool) -> Any:
     if flavour == "xgboost":
         wrapper = re.search("(Classifier|Regressor)$", flavours[flavour].get("model_class", ""))
         model.set_attr(served_as=wrapper and wrapper[0].lower())
+    if flavour == "catboost" and flavours[flavour]["model_type"] == "CatBoost" and not len(model.classes_):
+        import catboost
+
+        model = catboost.CatBoost().load_model(path, flavours[flavour].get("save_format", "cbm"))  # it serves raw sums
+        model.served_as = "regressor"
     serves_scores = flavours.get("python_function", {}).get("predict_fn", "predict") != "predict"
     return _without_threshold(model) if serves_scores else model
 
@@ -173,14 +178,14 @@ def _readable_flavour(meta: Any) -> str | None:
         return None
     if flavour == "xgboost" and not meta.flavors[flavour].get("model_class", "xgboost.").startswith("xgboost."):
         return None  # a subclass, with a `predict` of its own
-    if flavour == "catboost" and not _is_catboost_classifier(meta.flavors[flavour]):
+    if flavour == "catboost" and not _is_plain_catboost(meta.flavors[flavour]):
         return None
     return flavour
 
 
-def _is_catboost_classifier(flavour: dict[str, Any]) -> bool:
+def _is_plain_catboost(flavour: dict[str, Any]) -> bool:
     in_own_format = flavour.get("save_format", "cbm") in ("cbm", "json")
-    return in_own_format and flavour.get("model_type") in ("CatBoostClassifier", "CatBoost")
+    return in_own_format and flavour.get("model_type") in ("CatBoostClassifier", "CatBoostRegressor", "CatBoost")
 
 
 def _without_threshold(model: Any) -> Any:

@@ -6,6 +6,7 @@ from riskcheck.results.figures import amount, figure, share, total
 from riskcheck.results.metric_kinds import kind_of
 from riskcheck.results.result import SEVERITY, FieldReach, Gate, GatePart, ModelFacts, ReadingCheck, Result
 from riskcheck.suite import GateSpec
+from riskcheck.suite.scores import DIRECTIONS
 from riskcheck.text import counted, printable
 
 MOST_FIELDS = 25
@@ -42,9 +43,9 @@ def tally(result: Result) -> str:
 def headline(result: Result) -> str:
     keys = ("flip_rate", "proved_safe_rate", "undecided_rate")
     flipped, safe, undecided = (share(result.metrics[key] or 0) for key in keys)
-    outcome = "reversed" if result.goal == "any" else f"turned into “{result.goal}”"
+    attacked = counted(result.attacked, "score" if result.suite["threat"].get("gain") else "decision")
     return (
-        f"{flipped} of {counted(result.attacked, 'decision')} can be {outcome} by an edit {affordable(result)}. "
+        f"{flipped} of {attacked} can be {outcome(result)} by an edit {affordable(result)}. "
         f"{safe} are proved safe, and {undecided} are undecided."
     ) + exposure(result)
 
@@ -73,7 +74,23 @@ def size(result: Result) -> str:
     return {"tolerance": "multiple of the tolerances", "cost": "cost", "importance": "perceptibility"}[result.form]
 
 
+def outcome(result: Result) -> str:
+    """What a flip does to a row's decision or score, as in "lowered by 5% or more"."""
+    threat = result.suite["threat"]
+    goal = threat["goal"]
+    if gain := threat.get("gain"):
+        size = gain if isinstance(gain, str) else amount(gain)
+        return f"{'raised' if goal == 'higher' else 'lowered'} by {size} or more"
+    if goal == "any":
+        return "moved to another band" if result.suite["model"].get("bands") else "reversed"
+    if result.goal in DIRECTIONS and result.goal not in result.model.classes:
+        return f"moved to a {goal} band"
+    return "turned into " + " or ".join(f"“{name}”" for name in (goal if isinstance(goal, list) else [goal]))
+
+
 def cutoff(model: ModelFacts) -> str:
+    if len(model.classes) == 1:
+        return f"Cut-off: {model.cutoff}."
     shares = ", ".join(f"“{name}” for {share(each)}" for name, each in zip(model.classes, model.shares, strict=True))
     return f"Cut-off: {model.cutoff}. It predicts {shares} of the rows."
 

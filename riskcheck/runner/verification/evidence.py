@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -72,14 +73,16 @@ def rows(result: Result, setup: Setup, findings: Findings) -> Iterator[str]:
     where = findings.problem.positions
     subject = setup.candidate
     own = subject.predicted[where]
+    told = partial(subject.victim.telling_scores, predicted=own)
+    tolerance = SCORE_TOLERANCE * (np.abs(subject.scores).max() if subject.victim.model.gives_score else 1)
     for name, run in findings.runs.items():
         lines = _lines(result, name)
         size = run.edits.perceptibility
         agrees = {
             "perceptibility": _close(lines["perceptibility"], np.where(run.edits.found, size, np.nan), TOLERANCE),
             "predicted": lines["predicted"].to_numpy() == np.array([str(c) for c in subject.victim.classes])[own],
-            "score_before": _close(lines["score_before"], subject.scores[where, own], SCORE_TOLERANCE),
-            "score_after": _close(lines["score_after"], run.edits.scores[np.arange(len(own)), own], SCORE_TOLERANCE),
+            "score_before": _close(lines["score_before"], told(subject.scores[where]), tolerance),
+            "score_after": _close(lines["score_after"], told(run.edits.scores), tolerance),
         }
         for column, same in agrees.items():
             if not same.all():

@@ -44,6 +44,8 @@ def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str
     if (before := result.metrics.get("baseline.flip_rate")) is not None:
         values["flip_rate_increase"] = findings.share(findings.flipped) - before
     for name, value in values.items():
+        if name == "auc" and name not in result.metrics:  # it is newer than the result
+            continue
         if not same(stored := result.metrics.get(name), value):
             yield f"{name} is stored as {stored}; the evidence gives {value}"
     suite = setup.suite
@@ -58,7 +60,7 @@ def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str
         "attacked": result.attacked == len(findings.problem),
         "weight": result.weight == weight_facts(setup),
         "budget": result.budget == suite.threat.budget,
-        "goal": result.goal == str(suite.threat.goal),
+        "goal": result.goal == suite.threat.goal_text,
         "norm": result.norm == str(suite.norm),
         "form": result.form == suite.form,
         "confidence": result.confidence == suite.confidence,

@@ -33,7 +33,7 @@ def unsteady_answers(problem: Problem, edits: np.ndarray) -> tuple[str, ...]:
     own = _spread(problem.rows)
     rows = np.concatenate([own, _spread(edits)])
     again = np.concatenate([victim.scores(part) for part in np.split(rows[::-1], [len(rows) // 3])])[::-1]
-    differs = np.abs(victim.scores(rows) - again).max(axis=1) > SCORE_TOLERANCE
+    differs = np.abs(victim.scores(rows) - again).max(axis=1) > SCORE_TOLERANCE * victim.unit
     # Rounding alone may turn the label of the odd edit.
     excused = len(own) // 50 if victim.model.labels_only else 0
     if not differs[: len(own)].any() and differs.sum() <= excused:

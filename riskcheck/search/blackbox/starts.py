@@ -47,13 +47,16 @@ class Starts:
         return np.concatenate([toward, moves.scatter(rest, 1.3 * random.random(rest.shape))], axis=1)
 
 
-def _examples(victim: Victim) -> tuple[np.ndarray, np.ndarray]:
-    """Some reference rows of each predicted class, and those classes. Reading goes on while a class is rare."""
+def _examples(victim: Victim) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some reference rows of each predicted class, with their answers. Reading goes on while a class is rare."""
     rows = victim.reference
     classes = np.empty(0, int)
+    scores = victim.scores(rows[:0])
     order = np.random.default_rng(0).permutation(len(rows))
     while len(classes) < len(rows) and np.bincount(classes, minlength=len(victim.classes)).min() < FEW_EXAMPLES:
-        classes = np.append(classes, victim.predict(rows[order[len(classes) : 2 * len(classes) + FIRST_BATCH]]))
+        batch = rows[order[len(classes) : 2 * len(classes) + FIRST_BATCH]]
+        scores = np.concatenate([scores, victim.scores(batch)])
+        classes = np.append(classes, victim.predict(batch, scores[len(classes) :]))
     share = max(2 * EXAMPLES // len(victim.classes), 8)
     kept = np.concatenate([np.flatnonzero(classes == each)[:share] for each in np.unique(classes)])
-    return rows[order[kept]], classes[kept]
+    return rows[order[kept]], classes[kept], scores[kept]

@@ -1,5 +1,6 @@
 """Between a problem and the compiled search."""
 
+from collections import defaultdict
 from copy import deepcopy
 from threading import Lock, local
 
@@ -45,12 +46,12 @@ class _TreeSolver:
         allowance = ALLOWANCE * problem.effort * (1.0 if problem.proofs else 0.5)
         edits = problem.rows.copy()
         prices = np.full(len(problem), inf)
-        for these, goal in problem.goal.distinct():
+        for these, targets in self._batches(problem):
             own = tasks[these]
-            found = self._search(problem, self._target(problem, goal), reaches[these], own, allowance)
+            found = self._search(problem, targets, reaches[these], own, allowance)
             if not self.faithful:
                 own["unsettled"] = np.minimum(own["unsettled"], found.prices[:, 1:].min(axis=1))
-            _settle_doubts(problem.victim, goal, found, own)
+            _settle_doubts(problem.victim, problem.goal[these], found, own)
             best = np.arange(len(own)), found.prices.argmin(axis=1)
             tasks[these] = own
             edits[these] = found.points[best]
@@ -66,22 +67,33 @@ class _TreeSolver:
         to_budget = np.where(costs <= problem.max_cost, to_budget, np.nan)
         return Answer(edits, costs, bounds, tasks["work"] / allowance, to_budget / allowance)
 
+    def _batches(self, problem: Problem) -> list[tuple[np.ndarray, list[Target]]]:
+        """The rows whose targets differ at most in their lines, and so can share one call and its pool of work."""
+        batches = defaultdict[bytes, dict[int, Target]](dict)
+        for these, goal in problem.goal.distinct():
+            target = self._target(problem, goal)
+            shape = b"".join(part.tobytes() for part in (target.ways, target.hopeful, target.wary))
+            batches[shape] |= dict.fromkeys(these.tolist(), target)
+        return [(np.array(list(batch)), list(batch.values())) for batch in batches.values()]
+
     def _search(
-        self, problem: Problem, target: Target, reaches: np.ndarray, tasks: np.ndarray, allowance: float
+        self, problem: Problem, targets: list[Target], reaches: np.ndarray, tasks: np.ndarray, allowance: float
     ) -> Found:
         self.grid = self.grid or grid_of(problem.victim.space, self.layout.ensemble.edges)
         if not hasattr(self.thread, "work"):
             self.thread.work = self.layout.workspace()
         entries = (len(tasks), 1 + MOST_DOUBTS)
         found = Found(np.zeros((*entries, reaches.shape[1])), np.full(entries, inf))
-        search_rows(self.thread.work, self.grid, target, reaches, tasks, found, allowance, problem.stop)
+        lines = np.array([target.lines for target in targets])
+        target = targets[0]._replace(lines=lines[0].copy())
+        search_rows(self.thread.work, self.grid, target, lines, reaches, tasks, found, allowance, problem.stop)
         return found
 
     def _target(self, problem: Problem, goal: Goal) -> Target:
         with self.lock:
             if goal.key not in self.target_of:
                 target = self.targets.plain(problem.victim, goal)
-                if self.targets.open_ties(target, problem.victim).any():
+                if not goal.differs_by_row and self.targets.open_ties(target, problem.victim).any():
                     self._probe_ties(problem, goal, target)
                 self.target_of[goal.key] = target
             return self.target_of[goal.key]
@@ -92,14 +104,14 @@ class _TreeSolver:
         lenient = deepcopy(target)
         lenient.lines["enough"] = target.lines["needed"]
         rows = victim.audit[:4096]
-        rows = rows[~goal.is_met_by(victim.predict(rows))][:256]
+        rows = rows[~victim.grants(rows, goal, victim.scores(rows))][:256]
         each = goal[np.zeros(len(rows), int)]
         positions = np.arange(len(rows))
         spent = 0
         for part in Problem(victim, victim.space, rows, positions, each, problem.budget, stop=problem.stop).parts(4):
             region = Region.whole(part)
             tasks = _tasks(part, region)
-            found = self._search(part, lenient, reach_of(part, region), tasks, ALLOWANCE / 8)
+            found = self._search(part, [lenient] * len(part), reach_of(part, region), tasks, ALLOWANCE / 8)
             if len(points := found.points[found.prices < inf]):
                 self.targets.settle_ties(target, victim, goal, points)
             spent += tasks["work"].sum()
@@ -135,6 +147,7 @@ def _settle_doubts(victim: Victim, goal: Goal, found: Found, tasks: np.ndarray) 
         points = found.points[asked]
         prices = found.prices[asked]
         rows = np.nonzero(asked)[0]
+        goal = goal[rows]
         scores = victim.scores(points)
         frail = np.abs(goal.lead(as_logits(scores))) < victim.model.margin  # might flip at another batch size
         np.minimum.at(tasks["unsettled"], rows[frail], prices[frail])

@@ -17,7 +17,7 @@ import numpy as np
 from riskcheck.models import Opaque, Victim
 from riskcheck.models.joining import on_edges, together
 from riskcheck.models.preprocessing.pieces import Pieces, spans
-from riskcheck.models.structure import Ensemble, Term
+from riskcheck.models.structure import Ensemble, Link, Term
 from riskcheck.problem import Problem
 from riskcheck.search.region import Answer, Region, Solver
 from riskcheck.search.trees.solver import tree_solver
@@ -43,7 +43,7 @@ def stepped_solver(ensemble: Ensemble, victim: Victim) -> Solver:
     lower, upper = (_with_stumps(trees, [extreme(own, axis=0) for own in heights]) for extreme in (np.min, np.max))
     if all(np.array_equal(*own) for own in heights):
         return tree_solver(upper)
-    return partial(_solve, [tree_solver(lower, faithful=False), tree_solver(upper, faithful=False)])
+    return partial(_solve, ensemble.link, [tree_solver(lower, faithful=False), tree_solver(upper, faithful=False)])
 
 
 def _starts(feature: Feature, span: Pieces, seen: np.ndarray) -> np.ndarray:
@@ -104,18 +104,19 @@ def _with_stumps(trees: Ensemble, heights: list[np.ndarray]) -> Ensemble:
     return replace(together([trees, stumps]), base=trees.base + sum(own[0] for own in heights))
 
 
-def _solve(favouring: list[Solver], problem: Problem, region: Region) -> Answer:
-    """`favouring` has a solver for each class."""
+def _solve(link: Link, favouring: list[Solver], problem: Problem, region: Region) -> Answer:
+    """`favouring` has a solver for falling sums, and one for rising ones."""
     count = len(problem)
     answer = Answer(problem.rows.copy(), *np.zeros((4, count)))
     for which, goal in problem.goal.distinct():
-        wanted = goal.classes[0]
-        hopeful = favouring[wanted](problem[which], _part(region, which))
+        [way] = problem.victim.once(goal.key, partial(goal.conditions, link, problem.victim.model.margin))
+        rising = int(way.weights[0, 0] > 0)
+        hopeful = favouring[rising](problem[which], _part(region, which))
         for name, values in vars(hopeful).items():
             getattr(answer, name)[which] = values
         found = which[np.isfinite(hopeful.costs)]
         if len(failed := found[~problem.victim.flips(answer.rows[found], goal)] if len(found) else found):
-            sure = favouring[1 - wanted](problem[failed], _part(replace(region, floor=answer.lower_bounds), failed))
+            sure = favouring[1 - rising](problem[failed], _part(replace(region, floor=answer.lower_bounds), failed))
             answer.rows[failed] = sure.rows
             answer.costs[failed] = sure.costs
             answer.work_to_budget[failed] = sure.work_to_budget

@@ -40,13 +40,17 @@ def search_rows(
     work: Workspace,
     grid: Grid,
     target: Target,
+    lines: np.ndarray,
     reaches: np.ndarray,
     tasks: np.ndarray,
     found: Found,
     allowance: float,
     stop: np.ndarray,
 ) -> None:
-    """Works on each task, with `allowance` for each on average. `found` has an axis for them, and ends in values."""
+    """Works on each task, with `allowance` for each on average. `found` has an axis for them, and ends in values.
+
+    `lines` has that axis too: each row's own are written into the `target` for its turn.
+    """
     task = work.task[0]
     pool = allowance * (len(tasks) + SPARE_ROWS)
     reserve = 0.0
@@ -61,6 +65,8 @@ def search_rows(
             climbs = not lap or (lap <= RESTARTS and turn >= allowance * FIRST_TURN and not _far_off(task))
             if is_done(task) or stop[0] or not (climbs or task.next_work <= turn):
                 continue
+            for line in range(len(target.lines)):
+                target.lines[line] = lines[row, line]
             mine = Found(found.points[row], found.prices[row])
             dearest = list_options(work, grid, reaches[row])
             _ascend(work, target, mine, dearest, turn, stop)

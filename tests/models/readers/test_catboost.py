@@ -252,9 +252,9 @@ def test_a_damaged_file_is_bad_input(form, damage, tmp_path):
         problem_for(None, WORDS, spec={"uri": str(path)})
 
 
-def test_a_regressors_file_is_refused(tmp_path):
+def test_a_regressors_file_needs_bands_or_a_gain(tmp_path):
     path = saved(classifier(catboost.CatBoostRegressor).fit(NUMBERS, RISK), "cbm", tmp_path)
-    with pytest.raises(InputError, match=r"expected a classifier.*RMSE"):
+    with pytest.raises(InputError, match=r"expected a classifier.*`threat.gain`"):
         problem_for(None, NUMBERS, spec={"uri": str(path)})
 
 

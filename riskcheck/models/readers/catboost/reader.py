@@ -13,7 +13,7 @@ import pandas as pd
 from riskcheck.errors import InputError
 from riskcheck.models.base import Opaque
 from riskcheck.models.decision import Decision
-from riskcheck.models.links import each_alone, logistic_link
+from riskcheck.models.links import each_alone, logistic_link, score_link
 from riskcheck.models.objects import qualified
 from riskcheck.models.preprocessing.column_map import ColumnMap, dense
 from riskcheck.models.preprocessing.trees import Trees, rounding
@@ -63,9 +63,13 @@ class CatBoost(CatBoostLike):
 
     @classmethod
     def matches(cls, estimator: Any) -> bool:
-        if qualified(estimator) == "catboost.CatBoost":  # which may also be a regressor or a ranker
-            return estimator.is_fitted() and len(estimator.classes_) > 0
-        return qualified(estimator) == "catboost.CatBoostClassifier"
+        if qualified(estimator) == "catboost.CatBoost":
+            return estimator.is_fitted()
+        return qualified(estimator) in ("catboost.CatBoostClassifier", "catboost.CatBoostRegressor")
+
+    @classmethod
+    def stands_in_for(cls, estimator: Any) -> bool:
+        return estimator.is_fitted() and len(estimator.classes_) > 0
 
     @staticmethod
     def load(path: Path, content: bytes) -> Any:
@@ -78,8 +82,8 @@ class CatBoost(CatBoostLike):
         check_catboost(path, form)
         model = catboost.CatBoostClassifier().load_model(path, form)
         if not len(model.classes_):
-            remedy = "If it scores a class, load it in a `python:FILE:FACTORY` and state its `output`"
-            raise InputError(f"expected a classifier; this CatBoost model's loss is `{_loss(model)}`. {remedy}")
+            model = catboost.CatBoostRegressor().load_model(path, form)
+            model.served_as = "regressor"
         return model
 
     def __init__(self, estimator: Any) -> None:
@@ -124,7 +128,7 @@ class CatBoost(CatBoostLike):
     def require_readable(self) -> None:
         if self.estimator.get_text_feature_indices() or self.estimator.get_embedding_feature_indices():
             raise Opaque("CatBoost's text and embedding features are not read")
-        if max(self.sums, 2) != len(self.estimator.classes_):
+        if not self.gives_score and max(self.sums, 2) != len(self.estimator.classes_):
             raise Opaque("it has classes that no training row had")
 
     def behind(self, fed: ColumnMap) -> "CatBoost":
@@ -158,6 +162,9 @@ class CatBoost(CatBoostLike):
         error = 4 * (rounding(nodes["sizes"], values, 0 * base, np.float64) + np.spacing(np.abs(base)).max()) + 1e-12
         one_against_all = self.loss == "MultiClassOneVsAll"
         link = Link("ranks", each_alone, error) if one_against_all else logistic_link(self.sums, error)
+        if self.gives_score:  # CatBoostRegressor undoes a log link, and the bare class does not
+            default = getattr(self.estimator, "_get_default_prediction_type", str)()
+            link = score_link(self.sums, error, np.exp if default == "Exponent" else np.positive)
         return Trees(**nodes, values=values, base=base, link=link)
 
     def _coded(self, index: int, column: pd.Series) -> np.ndarray:

@@ -43,7 +43,7 @@ def misleading_features(problem: Problem, network: torch.nn.Module, trusted: Col
             explained += slopes[:, j] * move[:, j]
         real = goal.lead(as_logits(after)) - goal.lead(as_logits(before))
         # The model's own probabilities lose their precision near 0 and 1.
-        readable = np.minimum(before, after).min(axis=1) > 1e-5
+        readable = (np.minimum(before, after).min(axis=1) > 1e-5) | victim.model.gives_score
         missed = np.abs(real - explained / SLICES)[readable].sum()
         if missed > WORST_MISS * np.abs(real[readable]).sum() + len(old) * victim.model.margin:
             found.append(feature.name)

@@ -99,7 +99,7 @@ class _Search:
         owners = np.repeat(self.open_rows(), 8)
         chosen = []
         for target in range(len(problem.victim.classes)):
-            goal = problem.goal.toward(np.array([target]))
+            goal = problem.goal[:1].toward(np.array([target]))
             chosen.append(np.argsort(-self.relaxation.gradients.leads(sample, goal), kind="stable")[:32])
         targets = self.random_targets(owners)
         old = problem.rows[owners]
@@ -135,7 +135,7 @@ class _Search:
             )
         else:
             edits *= 1 + share
-        candidates = replace(candidates, goal=problem.goal.toward(self.random_targets(owners)))
+        candidates = replace(candidates, goal=problem.goal[owners].toward(self.random_targets(owners)))
         return relaxation.moved(candidates, np.clip(edits, low, high))
 
     def random_targets(self, owners: np.ndarray) -> np.ndarray:

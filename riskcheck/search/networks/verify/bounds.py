@@ -5,10 +5,12 @@ edit, the bound is infinite. Each radius is proved afresh, so how they are chose
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from riskcheck.models.links import logistic
+from riskcheck.models.conditions import Conditions
+from riskcheck.models.links import logistic, score_link
 from riskcheck.models.networks.columns import Columns
 from riskcheck.models.networks.layers import Layer
 from riskcheck.models.structure import Link
@@ -34,9 +36,6 @@ def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], co
     `costs` are those of the best flips known.
     """
     space = problem.space
-    decision = problem.victim.decision
-    # An error d in a probability p is one of d / (p (1 − p)) in its log-odds, so it grows as the cut-off nears 0 or 1.
-    link = Link("softmax", logistic, PROBABILITY_ERROR / min(decision.cut, 1 - decision.cut))
     proved = np.zeros(len(problem))
     failed = costs.copy()  # the least radius that holds a flip, or at which a proof failed
     hints = problem.rows.copy()
@@ -51,7 +50,7 @@ def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], co
                 failed[i] = radii[i]
                 continue
             meter = Meter(allowances[i], problem.stop)
-            moves = obstacle(layers, near, problem.goal[[i]].conditions(link), meter)
+            moves = obstacle(layers, near, _ways(problem[[i]]), meter)
             if moves is None:
                 proved[i] = radii[i]
             else:
@@ -79,6 +78,16 @@ def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], co
         # The next radius costs more after a success, and less after a failure.
         going &= np.where(proved == radii, left > 2 * spent, proved < 0.7 * failed) & (proved < TIGHT_ENOUGH * costs)
     return Proposal(hints, np.where(proved >= widest, np.inf, proved))
+
+
+def _ways(problem: Problem) -> list[Conditions]:
+    """The first row's ways to flip, on the network's logits. A lone score is the second of two."""
+    if problem.victim.model.gives_score:
+        ways = problem.goal.conditions(score_link(1, 0.0))
+        return [replace(way, weights=way.weights * [0, 1]) for way in ways]
+    # An error d in a probability p is one of d / (p (1 − p)) in its log-odds, so it grows as the cut-off nears 0 or 1.
+    cuts = problem.goal.cuts.clip(1e-300, 1 - 1e-16)
+    return problem.goal.conditions(Link("softmax", logistic, PROBABILITY_ERROR / np.minimum(cuts, 1 - cuts).min()))
 
 
 def _widest(problem: Problem) -> np.ndarray:
