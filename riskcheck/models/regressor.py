@@ -85,6 +85,7 @@ def _in_own_unit(structure: Additive, rows: np.ndarray) -> Additive:
         link,
         probabilities=partial(_of_multiple, link.probabilities, unit),
         error=link.error / unit,
+        grain=link.grain / unit,
         turns=tuple(turn / unit for turn in link.turns),
     )
     terms = [replace(term, function=partial(_divided, term.function, unit)) for term in structure.terms]

@@ -2,6 +2,7 @@
 
 - **One sum.** Between its turns the link is monotone, so the sums that give a score in the range are an interval: a
   line for each end that it has. Each end is found on the model's own link, and widened as in `conditions`.
+  Sums that have a `grain` leave no doubt: the line lies midway between the last that fails and the first that flips.
 - **Several sums.** One end of a range is a cut-off on one class, which `conditions` states. A range with two ends needs
   the lines of both. A solver takes only one curve or one flight of stairs, so those are then left out: what is `needed`
   still holds, and nothing is `enough`.
@@ -43,11 +44,15 @@ def _on_one_sum(link: Link, bands: Bands, scores: Range, margin: float) -> list[
         needed = _limits(score_at, scores, *stretch)
         if needed[0] > -needed[1]:
             continue
-        enough = _limits(score_at, _narrowed(bands, scores, margin), *stretch) if margin else needed
-        enough = np.minimum(enough, needed + PLATEAU * margin * np.maximum(np.abs(needed), 1))
         kept = needed > -WIDEST_SUM
         kept[0] |= not kept.any()
-        ways.append(Conditions(np.array([[1.0], [-1.0]])[kept], needed[kept] - link.error, enough[kept] + link.error))
+        if link.grain:
+            needed = enough = (np.floor(needed / link.grain) + 0.5) * link.grain
+        else:
+            enough = _limits(score_at, _narrowed(bands, scores, margin), *stretch) if margin else needed
+            enough = np.minimum(enough, needed + PLATEAU * margin * np.maximum(np.abs(needed), 1)) + link.error
+            needed = needed - link.error
+        ways.append(Conditions(np.array([[1.0], [-1.0]])[kept], needed[kept], enough[kept]))
     return ways
 
 

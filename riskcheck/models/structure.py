@@ -27,6 +27,7 @@ class Link:
     error: float  # the most by which the library's rounding can move a sum
     blend: "Blend | None" = None
     turns: tuple[float, ...] = ()
+    grain: float = 0.0  # if there is one, the library's sum is exactly a multiple of it, as whole points are
 
 
 @dataclass(frozen=True)

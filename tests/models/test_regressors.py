@@ -122,6 +122,7 @@ def test_statsmodels_is_exact(family):
     assert_exact(model, X, model.predict(X))
 
 
+@pytest.mark.filterwarnings("ignore:Perfect separation")
 def test_an_inverse_link_is_followed_across_its_pole():
     near = X[X["count"] < 2]
     with pytest.warns(match="InversePower"):

@@ -10,8 +10,9 @@ magnitude is taken at `FARTHEST_DERIVED`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -54,9 +55,30 @@ class Linear:
                 function = partial(_probed, column_map, index, own, at_gap)
             terms.append(Term(strand.pieces.edges, function, straight))
             size = size + _magnitude(column_map, index, straight) @ np.abs(own)
-        return Additive(
-            terms, base, self.link(len(bias), float((len(weights) + 16) * column_map.epsilon * size.max()) + 1e-12)
-        )
+        link = self.link(len(bias), float((len(weights) + 16) * column_map.epsilon * size.max()) + 1e-12)
+        # With so small an error, every partial sum of whole numbers is one that the arithmetic holds exactly.
+        if link.kind == "score" and link.error < 0.25 and _are_whole(weights, bias, column_map.resting[constant]):
+            link = replace(link, grain=float(all(_has_whole_columns(column_map, j) for j in range(len(terms)))))
+        return Additive(terms, base, link)
+
+
+def _are_whole(*values: Any) -> bool:
+    return not any(np.nan_to_num(np.asarray(each, float) % 1).any() for each in values)
+
+
+def _has_whole_columns(column_map: ColumnMap, index: int) -> bool:
+    """Whether each column is a whole number in each piece, or is the feature itself and that is always whole."""
+    strand = column_map.strands[index]
+    feature = column_map.space.features[index]
+    if not _are_whole(strand.at_lows[~strand.varies], strand.at_gap):
+        return False
+    if not strand.varies.any():
+        return True
+    ends = ((strand.at_lows, strand.pieces.lows), (strand.at_highs, strand.pieces.highs))
+    is_itself = all((columns == values[:, None])[strand.varies].all() for columns, values in ends)
+    stays_whole = not feature.changeable or (not feature.continuous and _are_whole(feature.values or feature.step))
+    is_plain = not feature.formula and index not in column_map.bent
+    return is_itself and is_plain and stays_whole and _are_whole(column_map.known[:, index])
 
 
 def _monotone(strand: Strand, weights: np.ndarray) -> bool:

@@ -26,7 +26,7 @@ def undone(link: Link, transformers: list[Any], dtype: type) -> Link:
     is_function = name == "sklearn.FunctionTransformer" and not transformer.inv_kw_args
     if name == "sklearn.PowerTransformer":
         error = link.error + POWER_ROUNDINGS * float(np.finfo(dtype).eps)
-        return replace(link, probabilities=partial(_unpowered, transformer, link), error=error)
+        return replace(link, probabilities=partial(_unpowered, transformer, link), error=error, grain=0.0)
     if is_function and transformer.inverse_func is np.square:  # a regressor's own link changes sign only at 0
         return replace(link, probabilities=partial(_inverted, transformer, link, dtype), turns=(0.0,))
     if name in (*SCALERS, "sklearn.QuantileTransformer") or (is_function and transformer.inverse_func in MONOTONE):
