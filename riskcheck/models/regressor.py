@@ -12,8 +12,10 @@ from riskcheck.models.estimator import Estimator, fitted_reader, settings_of
 from riskcheck.models.objects import qualified
 from riskcheck.models.outputs import as_scores
 from riskcheck.models.preprocessing.lifting import Lifter
-from riskcheck.models.preprocessing.steps import chained
+from riskcheck.models.preprocessing.steps import chained, in_order
 from riskcheck.models.readers import targets
+from riskcheck.models.readers.reader import Reader
+from riskcheck.models.readers.scorecard import Points
 from riskcheck.models.readers.wrappers import Parts
 from riskcheck.models.signature import Signature
 from riskcheck.models.structure import Additive, Ensemble
@@ -57,12 +59,18 @@ class Regressor(Estimator):
 
 
 def from_regressor(native: Any, parts: Parts, spec: ModelSpec, columns: list[str], signature: Signature) -> Regressor:
-    reader = fitted_reader(parts)
+    method = "score_samples" if hasattr(parts.last, "fit_predict") and hasattr(native, "score_samples") else "predict"
+    reader: Reader
+    if Points.matches(native):
+        reader = Points(native)
+        parts = Parts(native, parts.front, [*in_order(parts.front), reader.numbering])
+        method = "score"
+    else:
+        reader = fitted_reader(parts)
     if reader.is_classifier:
         remedy = "To band a class's probability, or move it by a `gain`, name that class as `score`, with no `output`"
         raise InputError(f"expected a model that gives one number a row; {reader.kind} gives classes. {remedy}")
     reader.gives_score = True
-    method = "score_samples" if hasattr(parts.last, "fit_predict") and hasattr(native, "score_samples") else "predict"
     if native is parts.last and hasattr(reader, "predict_score"):
         native, method = reader, "predict_score"
     if not hasattr(native, method):

@@ -138,6 +138,18 @@ def test_an_explainable_boosting_regressor_is_exact():
     assert_exact(model, X, model.predict(X))
 
 
+@pytest.mark.parametrize("rounding", [False, True])
+def test_the_points_of_an_optbinning_scorecard_are_exact(rounding):
+    optbinning = pytest.importorskip("optbinning")
+    scaling = {"scaling_method": "pdo_odds", "scaling_method_params": {"pdo": 20, "odds": 1, "scorecard_points": 600}}
+    binning = optbinning.BinningProcess(list(TABLE), max_n_prebins=5)
+    model = optbinning.Scorecard(binning, linear_model.LogisticRegression(), rounding=rounding, **scaling)
+    points = model.fit(TABLE, (PRICES > 500).astype(int)).score(TABLE)
+    assert_exact(model, TABLE, points)
+    if rounding:  # the first row lies on the cut-off
+        assert_matches_brute_force(pose(model, TABLE, ({"bands": ["no", points[0], "yes"]}, {"goal": "any"})))
+
+
 @pytest.mark.parametrize("features", [1.0, 2])
 def test_an_isolation_forest_is_exact_on_its_anomaly_score(features):
     model = ensemble.IsolationForest(n_estimators=10, max_features=features, random_state=0).fit(X)
