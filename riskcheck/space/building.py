@@ -8,7 +8,7 @@ from graphlib import CycleError
 import numpy as np
 import pandas as pd
 
-from riskcheck.data.labels import spelling
+from riskcheck.data.labels import as_amounts, spelling
 from riskcheck.data.sources import Known
 from riskcheck.data.tables import Table
 from riskcheck.errors import InputError
@@ -137,7 +137,8 @@ def _weighed(
             raise suite.error("importance", message=problem)
         reference.require([suite.data.label])
         labels, classes = pd.factorize(reference.frame[suite.data.label].map(spelling, na_action="ignore"))
-        if not 2 <= len(classes) <= 1000:
+        amounts = as_amounts(reference.frame[suite.data.label]) if suite.audits_regressor else None
+        if not 2 <= len(classes) <= (1000 if amounts is None else np.inf):
             problem = f"expected the classes that the model predicts; found {len(classes):,} distinct values"
             raise suite.error("data", "label", message=problem)
         with reference.blamed():

@@ -16,9 +16,9 @@ class Starts:
     def __init__(self, problem: Problem, moves: Moves) -> None:
         victim = problem.victim
         self.budget = problem.budget
-        self.examples, classes = victim.once("examples of each class", lambda: _examples(victim))
+        self.examples, classes, scores = victim.once("examples of each class", lambda: _examples(victim))
         distances = moves.cost.total(moves.cost.sizes_before_tolls(moves.old, self.examples))
-        wanted = problem.goal.admits(classes)
+        wanted = problem.goal.admits(classes, scores)
         self.nearest = np.where(wanted, distances, np.inf).argsort(axis=1, kind="stable")
         self.counts = wanted.sum(axis=1, keepdims=True)
 
