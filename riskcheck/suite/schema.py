@@ -161,7 +161,7 @@ class ModelSpec(Section):
     """For a classifier: the class whose probability is cut into `bands`, or moved by a `gain`."""
     inputs: Inputs | None = None
     """The columns that the model reads, in order; or those of each argument of a torch module's `forward`."""
-    output: Annotated[Literal["logits", "probabilities", "labels"], _ANY_CASE] | None = None
+    output: Annotated[Literal["logits", "probabilities", "labels", "score"], _ANY_CASE] | None = None
     """What a network or a function returns."""
     preprocess: Place | None = None
     """A fitted transformer that stands between the table and a network."""
