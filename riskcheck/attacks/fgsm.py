@@ -18,6 +18,9 @@ def fgsm(
     def attack(relaxation: ContinuousRelaxation) -> np.ndarray:
         _, gradient = relaxation.slope(np.zeros(relaxation.rows.shape))
         nudge = 1e-6 * relaxation.spacings  # so that half a grid step always rounds to a move
-        return relaxation.legal((step + nudge) * np.sign(gradient))
+        offsets = (step + nudge) * np.sign(gradient)
+        if problem.space.limits_fields:
+            offsets *= relaxation.most_useful(offsets, gradient)
+        return relaxation.legal(offsets)
 
     return over_relaxation(problem, attack, weighted=False)

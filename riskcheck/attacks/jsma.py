@@ -19,7 +19,7 @@ def jsma(
     steps: Annotated[int, Field(ge=1, le=1_000_000)] = 200,
 ) -> Proposal:
     """Each nudge is `step` times the feature's scale, up or down. At most `share` of the features change."""
-    most = max(int(share * problem.space.changeable.sum() + 1e-9), 1)
+    most = min(max(int(share * problem.space.changeable.sum() + 1e-9), 1), problem.space.max_fields)
 
     def optimise(relaxation: ContinuousRelaxation) -> np.ndarray:
         spacings = relaxation.spacings
@@ -35,7 +35,7 @@ def jsma(
             for _ in range(2):
                 saliency *= (here != 0) | (np.count_nonzero(here, axis=1) < most)[:, None]
                 chosen = each, saliency.argmax(axis=1)
-                here[chosen] += strides[chosen[1]] * np.sign(gradient[chosen]) * (saliency[chosen] > 0)
+                here[chosen] += strides[active, chosen[1]] * np.sign(gradient[chosen]) * (saliency[chosen] > 0)
                 saliency[chosen] = 0
             here = relaxation.clip(here)
             if not (going := (here != offsets[active]).any(axis=1)).any():

@@ -6,6 +6,7 @@ constraints are ignored here; `riskcheck.attacks.rounding` restores them.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 from math import ceil
 from typing import TYPE_CHECKING
@@ -14,7 +15,9 @@ import numpy as np
 
 from riskcheck.models import Goal
 from riskcheck.problem import Problem, Proposal
+from riskcheck.search.units import FREE_SHARE, search_units
 from riskcheck.space import Space
+from riskcheck.space.domain import greatest
 
 if TYPE_CHECKING:
     from riskcheck.search.gradients import Gradients
@@ -34,8 +37,8 @@ class ContinuousRelaxation:
 
     problem: Problem
     gradients: "Gradients"
-    importances: np.ndarray  # (features,): the offset of a move of 1
     goal: Goal  # the problem's, or one class of it
+    importances: np.ndarray  # (rows, features): the offset of a move of 1
     bias: np.ndarray  # (rows,): added to the network's lead
     low: np.ndarray  # (rows, features): the least and greatest offset allowed
     high: np.ndarray
@@ -45,13 +48,12 @@ class ContinuousRelaxation:
     @staticmethod
     def of(problem: Problem, gradients: "Gradients", weighted: bool) -> "ContinuousRelaxation":
         """Offsets are moves or, if `weighted`, moves times importance. They have no limits yet."""
-        importances = problem.space.cost.jumps if weighted else np.ones(problem.rows.shape[1])
-        importances = np.where(importances > 0, importances, 1)
+        importances = _importances(problem) if weighted else np.ones(problem.rows.shape)
         bias = np.full(len(problem), -2.0 * problem.victim.model.margin)
         none = np.empty((len(problem), 0))
         low, high = (np.broadcast_to(end, problem.rows.shape) for end in (-np.inf, np.inf))
         return ContinuousRelaxation(
-            problem, gradients, importances, problem.goal, bias, low, high, none, none
+            problem, gradients, problem.goal, importances, bias, low, high, none, none
         )._with_other_levels()
 
     def limited(self) -> "ContinuousRelaxation":
@@ -61,7 +63,7 @@ class ContinuousRelaxation:
         free = low <= high
         low, high = np.fmin(low, 0) * free, np.fmax(high, 0) * free
         if which := self.categories:
-            low[:, which], high[:, which] = 0, self.importances[which] * free[:, which]
+            low[:, which], high[:, which] = 0, self.importances[:, which] * free[:, which]
         return replace(self, low=low, high=high)
 
     def toward(self, goal: Goal) -> "ContinuousRelaxation":
@@ -72,9 +74,9 @@ class ContinuousRelaxation:
 
     def __getitem__(self, which: np.ndarray) -> "ContinuousRelaxation":
         """The rows at these indices."""
-        by_row = (self.bias, self.low, self.high, self.other_levels, self.level_gains)
+        by_row = (self.importances, self.bias, self.low, self.high, self.other_levels, self.level_gains)
         return ContinuousRelaxation(
-            self.problem[which], self.gradients, self.importances, self.goal[which], *(a.take(which, 0) for a in by_row)
+            self.problem[which], self.gradients, self.goal[which], *(array.take(which, 0) for array in by_row)
         )
 
     @property
@@ -93,7 +95,7 @@ class ContinuousRelaxation:
     def categories(self) -> list[int]:
         return self.space.free_categories
 
-    @property
+    @cached_property
     def units(self) -> np.ndarray:
         """The change in each encoded value for an offset of 1."""
         return self.space.scales / self.importances
@@ -123,9 +125,15 @@ class ContinuousRelaxation:
         """The encoded rows at these offsets, with derived features not yet following."""
         point = self.rows + offsets * self.units
         if which := self.categories:
-            switched = offsets[..., which] > self.importances[which] / 2
+            switched = offsets[..., which] > self.importances[:, which] / 2
             point[..., which] = np.where(switched, self.other_levels, self.rows[:, which])
         return point
+
+    def most_useful(self, offsets: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The `max_fields` features on which these offsets, once legal, add most to the lead."""
+        rounded = self.offsets(self.space.snap(self.rows, self.point(offsets)))
+        gains = gradient * (rounded + 1e-6 * offsets)  # the second term ranks those that round to nothing
+        return greatest(np.where(self.space.changeable, gains, -np.inf), self.space.max_fields)
 
     def legal(self, offsets: np.ndarray) -> np.ndarray:
         """The legal rows nearest to these offsets. Any axes before the rows' hold alternatives."""
@@ -145,9 +153,9 @@ class ContinuousRelaxation:
         lead = lead + self.bias
         gradient = gradient * self.units
         if which := self.categories:
-            way = offsets[:, which] / self.importances[which]
+            way = offsets[:, which] / self.importances[:, which]
             lead = lead + ((way - (way > 0.5)) * self.level_gains).sum(axis=1)
-            gradient[:, which] = self.level_gains / self.importances[which]
+            gradient[:, which] = self.level_gains / self.importances[:, which]
         return lead, gradient
 
     def _with_other_levels(self) -> "ContinuousRelaxation":
@@ -163,12 +171,23 @@ class ContinuousRelaxation:
         space = self.space
         seen = self.problem.victim.reference[:, index]
         counts = np.bincount(seen[~np.isnan(seen)].astype(int), minlength=len(space.features[index].levels))
-        levels = np.argsort(-counts, kind="stable")[:MOST_LEVELS_TRIED]
+        levels = np.argsort(-counts, kind="stable")
+        levels = levels[np.isin(levels, space.features[index].values or levels)][:MOST_LEVELS_TRIED]
         chosen = np.arange(rows.shape[1]) == index
         edits = space.derive(rows, np.where(chosen, levels[:, None, None], rows))
         leads = np.array([self.gradients.leads(each, self.goal) for each in (rows, *edits)])
         gains = (leads[1:] - leads[0]) * (space.obeys(rows, edits) & ~np.isnan(rows[:, index]))
         return np.stack([levels[gains.argmax(axis=0)], gains.max(axis=0)])
+
+
+def _importances(problem: Problem) -> np.ndarray:
+    """What a move of 1 costs each row. Under tolerances and costs, that includes the fixed part and the mean toll."""
+    space = problem.space
+    lumps = space.cost.fixed.copy()
+    for index, tolls in space.cost.tolls.items():
+        lumps[index] += tolls[np.isfinite(tolls)].mean()
+    sizes = lumps + np.where(space.is_category, 0, search_units(problem) * space.scales)
+    return np.where(sizes > 0, sizes, FREE_SHARE * problem.max_cost)
 
 
 def over_relaxation(

@@ -86,6 +86,9 @@ def _on_grid(relaxation: ContinuousRelaxation, optimise: Optimiser, clearance: f
     """
     space = relaxation.space
     offsets = optimise(relaxation)
+    if space.limits_fields:
+        relaxation = _on_few_fields(relaxation, offsets)
+        offsets = optimise(relaxation)
     if not (space.constraints or relaxation.spacings.any()):
         return _line_search(relaxation, offsets, clearance)
     best = relaxation.rows.copy() if linearise else _line_search(relaxation, offsets, clearance)
@@ -113,6 +116,16 @@ def _on_grid(relaxation: ContinuousRelaxation, optimise: Optimiser, clearance: f
     if linearise and len(pending := _unflipped(relaxation, best)):
         best[pending] = _line_search(relaxation[pending], offsets[pending], clearance)
     return best
+
+
+def _on_few_fields(relaxation: ContinuousRelaxation, offsets: np.ndarray) -> ContinuousRelaxation:
+    """Locks all but the `max_fields` features that would serve best, were the edit stretched to do without the rest."""
+    stretch = np.maximum(np.count_nonzero(offsets, axis=1, keepdims=True) / relaxation.space.max_fields, 1)
+    _, gradient = relaxation.slope(offsets / 2)
+    # Under the norm 1 an optimum has few fields, and rounding or limits may leave them short. Spare ones come next.
+    nudge = 1e-3 * np.abs(offsets).max(axis=1, keepdims=True) * np.sign(gradient)
+    kept = relaxation.most_useful(relaxation.clip(np.where(offsets == 0, nudge, stretch * offsets)), gradient)
+    return replace(relaxation, low=relaxation.low * kept, high=relaxation.high * kept)
 
 
 def _linearised_line_search(relaxation: ContinuousRelaxation, offsets: np.ndarray, clearance: float) -> np.ndarray:

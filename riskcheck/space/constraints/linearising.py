@@ -180,18 +180,18 @@ _SLOPES: dict[str, Callable[..., tuple[Interval, ...]]] = {
 
 
 def tangent_planes(
-    space: Domain, old: np.ndarray, points: np.ndarray, free: np.ndarray, cushion: np.ndarray
+    space: Domain, old: np.ndarray, points: np.ndarray, free: np.ndarray, cushion: np.ndarray, units: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Half-spaces within which the `free` features keep to the binding constraints, to first order at `points`.
 
     They come as unit normals (points, planes, features), and as how far inside each one its point lies. Both are in
-    the units of `space.cost`. Inequalities are drawn in by `cushion`, so that they survive rounding.
+    coordinates times `units`. Inequalities are drawn in by `cushion`, so that they survive rounding.
     """
 
     # These two give arrays (points, planes, features + 1): each normal, and then its distance.
     def tangent(smaller: Node, larger: Node, cushion: Any = 0.0) -> np.ndarray:
         room = excess(larger, smaller)
-        normal = pull_back(space, points, _gradient(space, room, points)) / space.cost.units * free
+        normal = pull_back(space, points, _gradient(space, room, points)) / units * free
         length = np.linalg.norm(normal, axis=1)
         distance = np.nan_to_num(room.evaluate(points) / length - cushion, nan=OUT_OF_REACH)
         normal /= np.maximum(length, 1e-300)[:, None]

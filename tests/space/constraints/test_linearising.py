@@ -22,6 +22,8 @@ from riskcheck.space.constraints.parsing import Variable, parse
 def test_tangent_planes_follow_the_logic_of_a_constraint(text, normals, distances):
     features = tuple(Feature(name, "number", -10, 10) for name in "ab")
     space = Space(features, (parse(text, {"a": Variable(0), "b": Variable(1)}),))
-    found = tangent_planes(space, np.zeros((1, 2)), np.array([[1.0, 2]]), np.ones((1, 2), bool), np.zeros(1))
+    found = tangent_planes(
+        space, np.zeros((1, 2)), np.array([[1.0, 2]]), np.ones((1, 2), bool), np.zeros(1), space.cost.units
+    )
     np.testing.assert_allclose(found[0][0], normals, atol=1e-6)
     np.testing.assert_allclose(found[1][0], distances, atol=1e-6)

@@ -1,6 +1,7 @@
 """Descent along a network's decision boundary, with the ordered features relaxed to be continuous.
 
-An *edit* here is in weighted coordinates: each feature's change times `space.cost.units`, so that its cost is its norm.
+An *edit* here is in weighted coordinates: each feature's change times its `search_units`. Its cost is then its norm,
+plus any fixed parts.
 """
 
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from riskcheck.problem.incumbent import firsts
 from riskcheck.search.gradients import Gradients
 from riskcheck.search.networks.attack.step import proximal_steps
 from riskcheck.search.networks.grids import least_step
+from riskcheck.search.units import search_units
 from riskcheck.space import TOLERANCE, Feature
 from riskcheck.space.constraints.linearising import tangent_planes
 from riskcheck.space.cost import length
@@ -71,9 +73,15 @@ class PartialRelaxation:
         self.problem = problem
         self.space = problem.space
         self.gradients = Gradients(problem, network)
+        cost = self.space.cost
         self.ordered = self.space.changeable & ~self.space.is_category
-        self.units = self.space.cost.units
-        self.steps = np.array([least_step(feature) for feature in self.space.features]) * self.units
+        self.ordered[list(cost.tolls)] = False  # each level has its own price, as a category's may
+        # A descent moves these only once they are opened; see `fields`.
+        self.counted = self.ordered & (self.space.limits_fields | (cost.fixed > 0))
+        self.sparse = self.space.limits_fields or bool(self.counted.any())
+        self.units = search_units(problem)
+        self.flat = self.ordered & (cost.rates(self.space.scales) == 0)  # how far these move costs nothing
+        self.steps = np.array([least_step(feature) for feature in self.space.features])
         self.least, self.most = self.space.limits(problem.rows)
         self.confine(np.full(len(problem), np.inf))
         leads = self.gradients.leads(problem.rows, problem.goal)
@@ -83,13 +91,14 @@ class PartialRelaxation:
 
     def at(self, points: np.ndarray, owners: np.ndarray | None = None) -> Candidates:
         owners = np.arange(len(points)) if owners is None else owners
-        pinned = ~self.ordered | np.isnan(points) | np.isnan(self.problem.rows[owners])
+        old = self.problem.rows[owners]
+        pinned = ~self.ordered | np.isnan(points) | np.isnan(old) | self.counted & (points == old)
         return Candidates(self.problem, self.problem.goal[owners], owners, points, pinned, np.zeros(len(points)))
 
     def confine(self, radius: np.ndarray) -> None:
         """Keeps each feature to the legal values that it can reach within `radius` on its own."""
         old = self.problem.rows
-        reach = np.minimum(radius[:, None] + TOLERANCE, 1e6) / self.units
+        reach = np.minimum(self.space.cost.reach(old, radius[:, None] + TOLERANCE), 1e6 * self.space.scales)
         low = np.maximum(self.least, old - reach)
         high = np.minimum(self.most, old + reach)
         with np.errstate(invalid="ignore"):
@@ -106,7 +115,7 @@ class PartialRelaxation:
     def moved(self, candidates: Candidates, edits: np.ndarray) -> Candidates:
         """The candidates with their free features at the weighted `edits`."""
         old = candidates.old
-        points = np.where(candidates.pinned, candidates.points, old + edits / self.units)
+        points = np.where(candidates.pinned, candidates.points, old + edits / self.units[candidates.owners])
         return replace(candidates, points=self.derived(old, points))
 
     def derived(self, old: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -129,21 +138,21 @@ class PartialRelaxation:
         old = candidates.old
         norm = space.norm
         low, high = self.low[owners] * free, self.high[owners] * free
-        edits = np.clip(np.where(free, (candidates.points - old) * self.units, 0), low, high)
+        units = self.units[owners]
+        steps = self.steps * space.cost.units  # only the norm 2 uses them, and there all rows have the same units
+        edits = np.clip(np.where(free, (candidates.points - old) * units, 0), low, high)
         target_leads = 1.2 * self.required_lead + cushion * self.deficit[owners]
-        least_trust_radius = 0.1 * length(np.minimum(high - low, space.cost.jumps), 2)
+        least_trust_radius = 0.1 * length(np.minimum(high - low, space.scales * units), 2)
         for rate in rates:
             candidates = self.moved(candidates, edits)
             leads, slopes = self.gradients.slope(candidates.points, candidates.goal)
-            normals = (slopes / self.units)[:, None]
+            normals = (slopes / units)[:, None]
             slacks = (leads - target_leads)[:, None]
             if space.constraints:
-                rules = tangent_planes(space, old, candidates.points, low < high, cushion * length(edits, 2))
+                rules = tangent_planes(space, old, candidates.points, low < high, cushion * length(edits, 2), units)
                 normals = np.concatenate([normals, rules[0]], 1)
                 slacks = np.concatenate([slacks, rules[1]], 1)
-            target, slacks_left = proximal_steps(
-                edits, low, high, self.steps, normals, slacks, float(rate), float(norm)
-            )
+            target, slacks_left = proximal_steps(edits, low, high, steps, normals, slacks, float(rate), float(norm))
             step = target - edits
             # Where the network is nearly flat, its linearisation would throw the point far away.
             trust_radius = np.maximum(least_trust_radius, length(edits, 2))

@@ -6,7 +6,8 @@ import numpy as np
 
 from riskcheck.problem.incumbent import firsts
 from riskcheck.search.networks.attack.descent import Candidates, PartialRelaxation
-from riskcheck.space import Feature, Space
+from riskcheck.search.networks.attack.fields import used
+from riskcheck.space import Feature
 
 FINE_STEP = 0.004  # a step smaller than this share of the whole edit can simply be rounded
 FEW_VALUES = 12  # a coarse feature with no more than this tries each, and any other its next step
@@ -22,13 +23,16 @@ def branches(relaxation: PartialRelaxation, candidates: Candidates, hurry: bool)
     points = candidates.points
     below, above = _around(relaxation, candidates, points, points)
     with np.errstate(invalid="ignore"):
-        widths = (above - below) * relaxation.units
-        between = np.minimum(points - below, above - points) * relaxation.units > 1e-6 * widths
+        widths = (above - below) * relaxation.units[candidates.owners]
+        between = np.minimum(points - below, above - points) > 1e-6 * (above - below)
+        # A step that costs nothing is still coarse if it is a fair part of the feature's scale.
+        free_but_wide = relaxation.flat & (above - below > FINE_STEP * relaxation.space.scales)
+    # Rounding a feature that a constraint reads may break that, however fine it is.
     coarse = (
         between
         & ~candidates.pinned
         & np.isfinite(widths)
-        & ((widths > FINE_STEP * candidates.costs[:, None]) | _constrained(relaxation.space))
+        & ((widths > FINE_STEP * candidates.costs[:, None]) | free_but_wide | relaxation.space.constrained)
     )
     split = coarse.any(axis=1)
     chosen = np.arange(widths.shape[1]) == np.where(coarse, widths, -1).argmax(axis=1, keepdims=True)
@@ -48,7 +52,11 @@ def neighbours(
     space = relaxation.space
     old = candidates.old
     ceiling = ceilings[candidates.owners]
-    nudge = 1e-3 * relaxation.steps / relaxation.units
+    nudge = 1e-3 * relaxation.steps
+    steps = relaxation.steps * relaxation.units[candidates.owners]
+    in_use = used(candidates)
+    may_add = in_use.sum(axis=1) < space.max_fields
+    edited = space.edited(old, candidates.points) & candidates.pinned
     below, above = _around(relaxation, candidates, candidates.points - nudge, candidates.points + nudge)
     spent = space.cost.sizes(old, candidates.points) * candidates.pinned
     # What the other pinned features cost, as a power that adds up. In the maximum norm they take no room.
@@ -59,19 +67,21 @@ def neighbours(
         if not feature.changeable:
             continue
         # Each option is a value for every candidate, or inf where it does not apply.
-        options = [np.full(len(candidates), value) for value in _jumps(feature, random)]
+        options = [np.full(len(candidates), value) for value in _jumps(feature, relaxation.ordered[j], random)]
         if relaxation.ordered[j]:  # a number jumps only to or from a gap
             options = [np.where(np.isnan(old[:, j]) | np.isnan(option), option, np.inf) for option in options]
-            coarse = (relaxation.steps[j] > FINE_STEP * ceiling) | np.isinf(ceiling) & (relaxation.steps[j] > 0)
+            coarse = (steps[:, j] > FINE_STEP * ceiling) | (np.isinf(ceiling) | relaxation.flat[j]) & (steps[:, j] > 0)
+            coarse &= in_use[:, j] | ~relaxation.counted[j]  # a closed feature is opened instead
             few = feature.grid(FEW_VALUES) if coarse.any() else None
             options += [
                 np.where(coarse, value, np.inf) for value in ((below[:, j], above[:, j]) if few is None else few)
             ]
-        values = np.column_stack([*options, np.where(spent[:, j] > 0, old[:, j], np.inf)])
+        values = np.column_stack([*options, np.where(edited[:, j], old[:, j], np.inf)])
+        values[~(in_use[:, j] | may_add)] = np.inf
         own = old[:, [j]]
         here = candidates.points[:, [j]]
         with np.errstate(invalid="ignore"):
-            costs = others[:, [j]] + (feature.move(own, values) * feature.importance) ** power
+            costs = others[:, [j]] + space.cost.sizes_of(j, own, values) ** power
             same = (values == here) | (np.isnan(values) & np.isnan(here))
             parents, which = np.nonzero(feature.allows(own, values) & ~same & (costs < ceiling[:, None] ** power))
         found.append(np.column_stack([parents, np.full(len(parents), j), values[parents, which]]))
@@ -97,17 +107,19 @@ def _likeliest(
     here = candidates.points[parents, features]
     gains = relaxation.gradients.slope(candidates.points, candidates.goal)[1][parents, features] * (moves[:, 2] - here)
     power = min(relaxation.space.norm, 2)
-    added = (np.abs(moves[:, 2] - own) ** power - np.abs(here - own) ** power) * relaxation.units[features] ** power
+    added = (np.abs(moves[:, 2] - own) ** power - np.abs(here - own) ** power) * relaxation.units[
+        owners, features
+    ] ** power
     further = relaxation.ordered[features] & (added > 0)
     merits = np.where(further, gains / np.where(further, added, 1), random.random(len(moves)))
     kept = [np.flatnonzero(kind)[firsts(owners[kind], -merits[kind], most // 2)] for kind in (further, ~further)]
     return moves[np.concatenate(kept)]
 
 
-def _jumps(feature: Feature, random: np.random.Generator) -> np.ndarray:
+def _jumps(feature: Feature, ordered: bool, random: np.random.Generator) -> np.ndarray:
     """The values that no descent leads to: levels, a gap, and ways to fill one in."""
-    if feature.kind == "category":
-        values = random.permutation(len(feature.levels))[:MOST_LEVELS].astype(float)
+    if not ordered:
+        values = random.permutation(np.array(feature.values or range(len(feature.levels)), float))[:MOST_LEVELS]
     elif not feature.optional:
         return np.empty(0)
     elif (grid := feature.grid(MOST_LEVELS)) is not None:
@@ -132,9 +144,3 @@ def _around(
     below = np.maximum(np.where(below >= least, below, -np.inf), np.where(old <= under, old, -np.inf))
     above = np.minimum(np.where(above <= most, above, np.inf), np.where(old >= over, old, np.inf))
     return below, above
-
-
-def _constrained(space: Space) -> np.ndarray:
-    """The features that constraints read, whose rounding may break one however fine it is."""
-    read = [j for constraint in space.constraints for j in constraint.inputs]
-    return space.sources[read].sum(axis=0) > 0

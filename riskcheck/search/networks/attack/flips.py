@@ -9,6 +9,7 @@ from riskcheck.problem import Problem, Proposal
 from riskcheck.problem.incumbent import Incumbent
 from riskcheck.search.networks.attack.descent import HOPELESS, Candidates, PartialRelaxation
 from riskcheck.search.networks.attack.discrete import branches, neighbours
+from riskcheck.search.networks.attack.fields import with_chosen_fields, with_one_closed, with_one_opened
 
 CELLS_A_PART = 50_000  # rows × features searched together
 
@@ -32,7 +33,8 @@ def improve_flips(
     """The `best` edits, bettered where a flip of the model itself lies near a row's hint."""
     search = _Search(problem, network)
     search.best.offer(best, costs)
-    candidates = search.relaxation.at(hints)
+    space = problem.space
+    candidates = search.relaxation.at(space.project(problem.rows, hints) if space.limits_fields else hints)
     search.offer_rounded(candidates)
     descend = search.relaxation.descend
     search.round_coarse(descend(candidates, (0, 0)) + descend(candidates, FINAL_RATES))
@@ -57,7 +59,7 @@ class _Search:
         problem = self.problem
         # The other norms' balls have corners, and so more local optima.
         rounds = 2 * max(round(problem.effort * (1 if problem.space.norm == 2 else 2)), 1)
-        self.round_coarse(self.relaxation.descend(self.relaxation.at(problem.rows), FIRST_RATES))
+        self.round_coarse(self.relaxation.descend(self.first_starts(), FIRST_RATES).best(BEAM_WIDTH))
         history = [self.best.costs.copy()]
         self.offer_rounded(self.toward_real_rows())
         for turn in range(3 * rounds):
@@ -82,7 +84,7 @@ class _Search:
 
     def open_rows(self) -> np.ndarray:
         """The rows that are still being searched."""
-        decided = self.problem.budget_only & (self.best.costs <= self.problem.max_cost)
+        decided = self.best.costs <= (self.problem.max_cost if self.problem.budget_only else 0)
         return np.flatnonzero(self.active & ~decided)
 
     def beats_best(self, candidates: Candidates, costs: np.ndarray) -> np.ndarray:
@@ -90,6 +92,15 @@ class _Search:
 
     def promising(self, candidates: Candidates) -> Candidates:
         return candidates[self.beats_best(candidates, candidates.ranks) & np.isin(candidates.owners, self.open_rows())]
+
+    def first_starts(self) -> Candidates:
+        """The rows themselves: once, or with several choices of fields."""
+        candidates = self.relaxation.at(self.problem.rows)
+        if not self.relaxation.sparse:
+            return candidates
+        candidates = candidates[np.repeat(candidates.owners, self.scaled(RESTARTS))]
+        radii = self.problem.budget * 2 ** self.random.uniform(-1, 2, len(candidates))
+        return with_chosen_fields(self.relaxation, candidates, radii, self.random)
 
     def toward_real_rows(self) -> Candidates:
         """Points on the way to reference rows of a wanted class, which no local maximum of the lead can block."""
@@ -108,7 +119,10 @@ class _Search:
             np.where(self.relaxation.ordered, old + share * (other - old), old) for share in (0.2, 0.4, 0.6, 0.8)
         ]
         points = np.concatenate([*(np.where(np.isnan(each), old, each) for each in between), other])
-        candidates = self.relaxation.at(points, np.tile(owners, 5))
+        owners = np.tile(owners, 5)
+        if problem.space.limits_fields:
+            points = problem.space.trimmed(problem.rows[owners], points, self.random.random(points.shape))
+        candidates = self.relaxation.at(points, owners)
         return candidates[self.beats_best(candidates, candidates.costs)]
 
     def starts(self, count: int, around_best: bool) -> Candidates:
@@ -117,26 +131,30 @@ class _Search:
         cost = problem.space.cost
         relaxation = self.relaxation
         owners = np.repeat(self.open_rows(), count)
-        candidates = relaxation.at(self.best.rows[owners], owners)
+        points = self.best.rows[owners]
+        if relaxation.sparse and not around_best:  # the best flip's jumps must not take up the fields of every restart
+            points = np.where(self.random.random(points.shape) < 0.5, problem.rows[owners], points)
+        candidates = relaxation.at(points, owners)
         low, high = relaxation.low[owners], relaxation.high[owners]
+        units = relaxation.units[owners]
         directions = self.random.standard_normal(low.shape) * (low < high)
         if cost.norm == 1:  # its ball reaches furthest along the axes
             directions **= self.random.choice([1, 3, 15], (len(owners), 1))
         directions = np.where(low == 0, np.abs(directions), np.where(high == 0, -np.abs(directions), directions))
         directions /= np.maximum(cost.total(directions)[:, None], 1e-300)
-        widest = cost.total(np.minimum(high - low, cost.jumps))
+        widest = cost.total(np.minimum(high - low, problem.space.scales * units))
         radii = np.where(np.isinf(self.best.costs[owners]), widest, self.best.costs[owners])
         share = self.random.random((len(owners), 1))
         edits = directions * radii[:, None]
-        if around_best:
-            edits = (
-                edits * share
-                + np.nan_to_num(candidates.points - candidates.old) * cost.units * ~problem.space.is_derived
-            )
-        else:
-            edits *= 1 + share
-        candidates = replace(candidates, goal=problem.goal[owners].toward(self.random_targets(owners)))
-        return relaxation.moved(candidates, np.clip(edits, low, high))
+        own = np.nan_to_num(candidates.points - candidates.old) * units * ~problem.space.is_derived
+        edits = edits * share + own if around_best else edits * (1 + share)
+        if relaxation.flat.any():  # the radius says nothing of how far these should go
+            anywhere = np.where(self.random.random(edits.shape) < 0.5, self.random.uniform(low, high), own)
+            edits = np.where(relaxation.flat, anywhere, edits)
+        pinned = candidates.pinned & ~(relaxation.counted & (points == candidates.old))
+        candidates = replace(candidates, goal=problem.goal[owners].toward(self.random_targets(owners)), pinned=pinned)
+        candidates = relaxation.moved(candidates, np.clip(edits, low, high))
+        return with_chosen_fields(relaxation, candidates, radii, self.random) if relaxation.sparse else candidates
 
     def random_targets(self, owners: np.ndarray) -> np.ndarray:
         """A wanted class for each of these rows."""
@@ -205,7 +223,7 @@ class _Search:
             if not len(beam) or problem.stop[0]:
                 break
             before = self.best.costs.copy()
-            candidates = neighbours(relaxation, beam, self.best.costs, self.random)
+            candidates = self.around(beam)
             self.offer_rounded(candidates)
             candidates = self.unseen(relaxation.descend(candidates, [0]).best(8 * BEAM_WIDTH), 2 * BEAM_WIDTH)
             if not len(candidates):
@@ -218,6 +236,16 @@ class _Search:
             beam = candidates[going].best(BEAM_WIDTH)
             improved = np.intersect1d(np.flatnonzero(self.best.costs < before * 0.999), self.open_rows())
             beam += relaxation.at(self.best.rows[improved], improved)
+
+    def around(self, beam: Candidates) -> Candidates:
+        """One discrete move away. Where fields are counted, that may also add, drop or swap one."""
+        relaxation = self.relaxation
+        if not relaxation.sparse:
+            return neighbours(relaxation, beam, self.best.costs, self.random)
+        fewer = with_one_closed(relaxation, beam)
+        beam += fewer
+        opened = with_one_opened(relaxation, beam, self.best.costs)
+        return fewer + opened + neighbours(relaxation, beam, self.best.costs, self.random)
 
     def unseen(self, candidates: Candidates, count: int) -> Candidates:
         """Each row's first `count` candidates whose discrete choices the local search has not made before."""
