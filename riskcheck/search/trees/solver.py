@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from copy import deepcopy
-from threading import Lock, local
+from queue import Empty, SimpleQueue
+from threading import Lock
 
 import numpy as np
 from numpy import inf
@@ -14,7 +15,7 @@ from riskcheck.problem import Problem
 from riskcheck.search.region import Answer, Region, Solver
 from riskcheck.search.trees.cells import Grid, grid_of, reach_of
 from riskcheck.search.trees.flips import SAME_PRICE, Found, Target
-from riskcheck.search.trees.layout import TASK, Layout
+from riskcheck.search.trees.layout import TASK, Layout, Workspace
 from riskcheck.search.trees.strategy import WIDEST_STRIDE, search_rows
 from riskcheck.search.trees.targets import Targets
 
@@ -37,7 +38,7 @@ class _TreeSolver:
         self.layout = Layout(self.targets.ensemble)
         self.grid: Grid | None = None
         self.target_of: dict[bytes, Target] = {}
-        self.thread = local()
+        self.idle: SimpleQueue[Workspace] = SimpleQueue()  # fresh memory is slow to touch, so threads hand it on
         self.lock = Lock()
 
     def __call__(self, problem: Problem, region: Region) -> Answer:
@@ -80,13 +81,16 @@ class _TreeSolver:
         self, problem: Problem, targets: list[Target], reaches: np.ndarray, tasks: np.ndarray, allowance: float
     ) -> Found:
         self.grid = self.grid or grid_of(problem.victim.space, self.layout.ensemble.edges)
-        if not hasattr(self.thread, "work"):
-            self.thread.work = self.layout.workspace()
+        try:
+            work = self.idle.get_nowait()
+        except Empty:
+            work = self.layout.workspace()
         entries = (len(tasks), 1 + MOST_DOUBTS)
         found = Found(np.zeros((*entries, reaches.shape[1])), np.full(entries, inf))
         lines = np.array([target.lines for target in targets])
         target = targets[0]._replace(lines=lines[0].copy())
-        search_rows(self.thread.work, self.grid, target, lines, reaches, tasks, found, allowance, problem.stop)
+        search_rows(work, self.grid, target, lines, reaches, tasks, found, allowance, problem.stop)
+        self.idle.put(work)
         return found
 
     def _target(self, problem: Problem, goal: Goal) -> Target:
