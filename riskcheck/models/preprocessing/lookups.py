@@ -12,51 +12,17 @@ def table_trees(
     tables: Sequence[np.ndarray], columns: Sequence[Sequence[int]], base: np.ndarray, link: Callable[[int, float], Link]
 ) -> Trees:
     """A table has an axis for each of its `columns`, and a last one for the sums. It adds the entry at their values."""
-    trees = []
-    for table, own in zip(tables, columns, strict=True):
-        rest = list(own)
-        while rest:
-            axis = int(np.argmax(table.shape[:-1]))
-            table = np.moveaxis(table, axis, 0)
-            longest = rest.pop(axis)
-            trees.append(_steps(table, longest, rest))
-            table = table[0]
-        base = base + table
-    sizes, column, left, threshold, values = (np.concatenate(part) for part in zip(*trees, strict=True))
+    trees = [_tree(table, own) for table, own in zip(tables, columns, strict=True)]
+    sizes = np.array([len(left) for _, left, _, _ in trees])
+    column, left, threshold, values = (np.concatenate(part) for part in zip(*trees, strict=True))
     error = 2 * rounding(sizes, values, base, np.float64) + 1e-12
     return Trees(
         sizes, column, left, left + 1, threshold, np.zeros(len(left), bool), values, base, link(len(base), error)
     )
 
 
-def _steps(table: np.ndarray, column: int, others: Sequence[int]) -> tuple[np.ndarray, ...]:
-    """A tree for each step along the first axis: table[i, j] = table[0, j] + Σ over c < i of step[c, j].
-
-    Once the other features are settled, each is a stump. The bound is exact on stumps, and loose on deep trees.
-    """
-    steps = np.diff(table, axis=0)
-    cuts = np.flatnonzero(steps.reshape(len(steps), -1).any(axis=1))
-    sums = table.shape[-1]
-    # Below the cut, all the trees have the same shape, so it is built once, with every step's values side by side.
-    side_by_side = np.moveaxis(steps[cuts], 0, -2).reshape(*table.shape[1:-1], len(cuts) * sums)
-    below, left, threshold, values = _tree(side_by_side, others)
-    size = 2 + len(left)
-    thresholds = np.tile(np.r_[0, 0, threshold], (len(cuts), 1))
-    thresholds[:, 0] = cuts + 0.5
-    values = np.pad(values, ((2, 0), (0, 0))).reshape(size, len(cuts), sums).swapaxes(0, 1)
-    return (
-        np.full(len(cuts), size),
-        np.tile(np.r_[column, column, below], len(cuts)),
-        np.tile(np.r_[1, -1, np.where(left < 0, -1, left + 2)], len(cuts)),
-        thresholds.ravel(),
-        values.reshape(-1, sums),
-    )
-
-
 def _tree(table: np.ndarray, columns: Sequence[int]) -> tuple[np.ndarray, ...]:
     """Halves the longest side of each block of the table until one entry is left, a level of the tree at a time."""
-    if not (columns and table.size):
-        return np.zeros(1, int), np.array([-1]), np.zeros(1), table.reshape(1, table.size)
     table, starts = _without_repeats(table)
     low = np.zeros((1, len(columns)), int)
     high = np.array([table.shape[:-1]])

@@ -5,8 +5,8 @@ Classifiers", who give it to a solver of mixed-integer programs. Like Veritas (D
 Verification of Tree Ensembles"), this search has a lower and an upper bound whenever it stops. Its bound is not taken
 from either paper, and is derived in full in these modules.
 
-Read `layout` for the words. The proof then runs through `cells`, `boxes`, `routes`, `credits`, `knapsack`, `bounds`,
-`branching` and `targets`. `strategy` shares out the work, and `greedy` and `survey` only look for flips.
+Read `layout` for the words. The proof then runs through `cells`, `boxes`, `routes`, `rises`, `credits`, `knapsack`,
+`bounds`, `branching` and `targets`. `strategy` shares out the work, and `greedy` and `survey` only look for flips.
 `blends` and `steps` extend the search to a blend of several models.
 """
 

@@ -1,8 +1,9 @@
 """The most that a box can gain on one condition.
 
-The first bound is the sum of each tree's best reachable leaf. It ignores that the trees share features, and that the
-moves share one room. Each turn then takes a bound from `credits`, linear in the far sides taken, and averages it with
-those of the earlier turns. An average of upper bounds is an upper bound, so for every point x within the room
+The first bound adds up each tree's best reachable leaf, and each rise that gains. It ignores that the trees share
+features, and that the moves share one room. Each turn then takes a bound from `credits` and `rises`, linear in the far
+sides taken, and averages it with those of the earlier turns. An average of upper bounds is an upper bound, so for every
+point x within the room
 
     gain(x) ≤ mean constant + Σ_t mean credit_t · far_t(x) ≤ mean constant + knapsack(mean credits, room).
 
@@ -18,12 +19,13 @@ from riskcheck.search.trees.boxes import side_of
 from riskcheck.search.trees.credits import credit_tests, rank_leaves
 from riskcheck.search.trees.knapsack import credit_options, knapsack
 from riskcheck.search.trees.layout import Workspace, open_choices
+from riskcheck.search.trees.rises import weigh_rises
 
 # For strength and speed only.
 MOST_TURNS = 12
 TURNS_AHEAD = 4  # turns go on while this many more like the last would close the box
-CHANCE_STEP = 0.15  # the share of the way to the picks that the chances go in a turn
-EVEN_ODDS = 0.03  # a move that costs this share of the room starts with a chance of a half
+CHANCE_STEP = 0.1  # the share of the way to the picks that the chances go in a turn
+EVEN_ODDS = 0.02  # a move that costs this share of the room starts with a chance of a half
 
 
 @kernel
@@ -34,16 +36,17 @@ def most_gain(work: Workspace, depth: int, weights: np.ndarray, room: float, def
         for number in live:
             test = work.tests[number]
             test.chance = EVEN_ODDS / (EVEN_ODDS + test.extra / room) if room < inf else 0.5
-    bound = rank_leaves(work, depth, weights)
+    bound = rank_leaves(work, depth, weights) + weigh_rises(work, depth, weights)
     before = inf
     constant = 0.0
     for turn in range(MOST_TURNS):
         if turn >= turns and not 0 <= bound - deficit <= TURNS_AHEAD * (before - bound):
             break
-        share = 1 / (turn + 1)
+        share = 2 / (turn + 2)  # later turns are tighter, so they weigh more
         for number in live:
-            work.tests[number].credit *= 1 - share
-            work.tests[number].stake *= 1 - share
+            test = work.tests[number]
+            test.credit = (1 - share) * test.credit + share * test.gain
+            test.stake = (1 - share) * test.stake + share * abs(test.gain)
         constant += share * (credit_tests(work, depth, share) - constant)
         credit_options(work, depth)
         before = bound

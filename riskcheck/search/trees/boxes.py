@@ -128,6 +128,7 @@ def price_tests(work: Workspace, depth: Any, room: float) -> None:
             test.near = near
             test.split = split
             test.untouched = choice.untouched
+            test.ordered = test.subset < 0 and end == choice.options_end
             test.seen = 0
     work.task[0].work += visits // 4
 

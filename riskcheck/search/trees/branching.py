@@ -6,12 +6,14 @@ is left unsplit only for one of these reasons:
 
 - Its cheapest point costs the limit or more, or changes too many fields, and then so do all its points.
 - Its cheapest point surely flips. Nothing else in the box is cheaper, and the limit falls to that price.
-- Every tree has one leaf left, so all its points score alike. If rounding might let them flip, the cheapest is kept as
+- No test is left, so all its points score alike. If rounding might let them flip, the cheapest is kept as
   a doubtful point, for the model itself to judge.
 - For some condition, score(cheapest point) + `most_gain` < needed.
 - The curve is below what it needs even with each term at its own bound. That is sound as it grows with every term.
 - The linear condition that a blend implies there, by `blends`, cannot be met.
 """
+
+from typing import Any
 
 import numpy as np
 from numpy import inf
@@ -36,6 +38,7 @@ from riskcheck.search.trees.routes import prune_trees
 
 # For strength and speed only.
 CAP_EVERY = 8  # levels of boxes, between those at which a blend's members are bounded one by one
+CENTRALITY = 3  # how strongly a cut in the middle is preferred
 
 
 @kernel
@@ -67,7 +70,7 @@ def exhaust(work: Workspace, target: Target, found: Found, limit: float, allowan
                     keep_flip(work, found, box.price)
                     continue
                 keep_doubt(work, found, box.price)
-            if box.trees < box.trees_end and _stays_open(work, depth + 1, target, way, room):
+            if parent.tests_end < box.tests_end and _stays_open(work, depth + 1, target, way, room):
                 depth += 1
                 box.untried = 2
     return True
@@ -114,16 +117,12 @@ def _choose_branch(work: Workspace, depth: int) -> None:
     choice = work.choices[0]
     best = -inf
     for other in open_choices(work, depth):
-        merit = 0.0
-        for at in range(other.tests, other.tests_end):
-            test = work.tests[work.live[at]]
-            merit += test.chance * test.stake
+        merit = _expected(work, other)
         if other.flat and other.options_end - other.options > 2:  # its many tests cannot all be gained at once
             merit = options[other.picked].gain + 1e-6 * merit
         if merit > best and other.tests < other.tests_end:
             choice = other
             best = merit
-    best = -inf
     picked = options[choice.picked]
     cheapest = options[choice.cheapest]
     # `exhaust` turns `side` over before it tries one, so it is set to the side that comes second.
@@ -137,12 +136,35 @@ def _choose_branch(work: Workspace, depth: int) -> None:
         box.cell = picked.cell
         box.side = 1
     else:
-        for at in range(choice.tests, choice.tests_end):
-            test = work.tests[work.live[at]]
-            if test.chance * test.stake > best:
-                best = test.chance * test.stake
-                box.test = work.live[at]
-                box.side = 1 - side_of(test, picked.cell, work.members)
+        box.test = _central_test(work, choice)
+        box.side = 1 - side_of(work.tests[box.test], picked.cell, work.members)
+
+
+@kernel
+def _expected(work: Workspace, choice: Any) -> float:
+    total = 0.0
+    for number in work.live[choice.tests : choice.tests_end]:
+        total += work.tests[number].chance * work.tests[number].stake
+    return total
+
+
+@kernel
+def _central_test(work: Workspace, choice: Any) -> int:
+    """One that the bound expects much from. Of cuts, one with as much expected below it as above is preferred."""
+    total = _expected(work, choice)
+    chosen = work.live[choice.tests]
+    best = passed = 0.0
+    for number in work.live[choice.tests : choice.tests_end]:
+        test = work.tests[number]
+        merit = test.chance * test.stake
+        below = (passed + merit / 2) / total
+        passed += merit
+        if test.subset < 0:
+            merit *= (4 * below * (1 - below)) ** CENTRALITY
+        if merit > best:
+            chosen = number
+            best = merit
+    return chosen
 
 
 @kernel

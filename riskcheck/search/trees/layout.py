@@ -31,6 +31,7 @@ def record(**fields: str) -> np.dtype:
 TEST = record(
     extra="f8",  # what it costs to take the far side from the box's cheapest point; inf if nothing does
     credit="f8",  # what the bound allows for doing so
+    gain="f8",  # what its rise surely gains by doing so
     chance="f8",  # how often the bound has lately done so
     stake="f8",  # how much the bound allows on its two sides together
     feature="i4",
@@ -40,6 +41,7 @@ TEST = record(
     split="i4",  # the first option that is not below `cut`
     gap_side="i1",
     seen="i1",  # in the box's trees
+    ordered="i1",  # it is a cut, and the gap is not among its feature's options
     untouched="i1",  # its feature is, so the far side uses up a spare field
 )
 OPTION = record(price="f8", gain="f8", cell="i4", dropped="?")
@@ -129,6 +131,8 @@ class Workspace(NamedTuple):
     links: np.ndarray
     tests: np.ndarray
     live: np.ndarray  # each box's tests: by feature, cuts ascending, then subsets
+    rises: np.ndarray  # (live, sums): see `rises`
+    new_rises: np.ndarray  # (tests, sums): from the trees that the box in hand has just folded
     options: np.ndarray  # each box's options: by feature, cells ascending
     choices: np.ndarray
     boxes: np.ndarray
@@ -136,7 +140,7 @@ class Workspace(NamedTuple):
     starts: np.ndarray  # each tree's first route
     branches: np.ndarray
     leaves: np.ndarray  # of each tree's routes, best first
-    folded: np.ndarray  # (boxes, sums): the base and the trees that have one leaf left
+    folded: np.ndarray  # (boxes, sums): the base, and what the trees that were folded away add to every point
     point: np.ndarray  # the cells of the point in hand
     sums: np.ndarray  # at that point
     scores: np.ndarray  # one for each condition
@@ -184,6 +188,8 @@ class Layout:
             links=stack(4 * len(self.links) + _SPARE, "i4"),
             tests=self.tests.copy(),
             live=stack(4 * len(self.tests), "i4"),
+            rises=stack(4 * len(self.tests), np.dtype(("f8", (sums,)))),
+            new_rises=np.zeros((len(self.tests), sums)),
             options=stack(cells, OPTION),
             choices=stack(features, CHOICE),
             boxes=np.zeros(MOST_DEPTH, BOX),

@@ -12,14 +12,15 @@ it needs more than the spare fields. Under L∞ the room is infinite, and only a
 import numpy as np
 
 from riskcheck.search.compiled import add, copy, kernel
-from riskcheck.search.trees.layout import Workspace, open_choices
+from riskcheck.search.trees.layout import Workspace
+from riskcheck.search.trees.rises import fold, is_foldable, keep_live_tests
 
 
 @kernel
 def prune_trees(work: Workspace, depth: int, room: float) -> None:
     """Copies the parent's trees without the branches that cost `room` or more, and sums up the cheapest point.
 
-    The routes of a tree lie together, parents first; a tree with only one is folded away.
+    The routes of a tree lie together, parents first; a tree with only one, or with one feature, is folded away.
     """
     parent = work.boxes[depth - 1]
     box = work.boxes[depth]
@@ -35,6 +36,7 @@ def prune_trees(work: Workspace, depth: int, room: float) -> None:
     count = visits = 0
     for tree in range(parent.trees, parent.trees_end):
         first = at = count
+        bottom = top
         root = routes[first]
         root.node = links[tree]
         root.slot = trees_end
@@ -73,7 +75,6 @@ def prune_trees(work: Workspace, depth: int, room: float) -> None:
                         twig = 2 * count + 1
                         links[slot] = top
                         links[top] = number
-                        test.seen = 1
                         slot = top + 1 + test.near
                         top += 3
                         count += 1
@@ -85,15 +86,22 @@ def prune_trees(work: Workspace, depth: int, room: float) -> None:
         if count == first + 1:
             count = first
             add(work.values[root.leaf], folded)
+        elif is_foldable(routes[first:count], tests):
+            fold(work, links[trees_end], folded)
+            visits += 2 * (count - first)
+            count = first
+            top = bottom
         else:
             trees_end += 1
             add(work.values[root.leaf], work.sums)
+            for route in routes[first + 1 : count]:
+                tests[route.test].seen = 1
+    keep_live_tests(work, depth, room)
     add(folded, work.sums)
     box.trees_end = trees_end
     box.links_end = top
     work.starts[trees_end - box.trees] = count
     work.task[0].work += visits + count
-    _keep_seen_tests(work, depth)
 
 
 @kernel
@@ -104,16 +112,3 @@ def _paid_for(feature: int, at: int, routes: np.ndarray, tests: np.ndarray) -> f
             paid = max(paid, tests[routes[at].test].extra)
         at = routes[at].parent
     return paid
-
-
-@kernel
-def _keep_seen_tests(work: Workspace, depth: int) -> None:
-    end = work.boxes[depth - 1].tests_end
-    for choice in open_choices(work, depth):
-        start = end
-        for at in range(choice.tests, choice.tests_end):
-            work.live[end] = work.live[at]
-            end += work.tests[work.live[at]].seen
-        choice.tests = start
-        choice.tests_end = end
-    work.boxes[depth].tests_end = end

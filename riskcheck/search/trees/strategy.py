@@ -21,11 +21,11 @@ from riskcheck.search.trees.greedy import climb
 from riskcheck.search.trees.layout import Workspace
 
 # For strength and speed only.
-FIRST_TURN = 1 / 8  # a row's turn ends at a rung that is foreseen to take more work than this, in allowances
+FIRST_TURN = 1 / 4  # a row's turn ends at a rung that is foreseen to take more work than this, in allowances
 LAPS = 8  # of all rows; each doubles that
 URGENCY = 4  # and it is this much more while a row is undecided
 PATIENCE = 6  # a rung is given up once it has taken this many turns
-RESERVE = 4  # allowances, for each row that its first turn leaves undecided
+RESERVE = 16  # allowances, for each row that its first turn leaves undecided
 RESTARTS = 3  # of the local search, one a lap, from the bound's picks
 TURNS_A_LAP = 4  # that the bound takes for them; more each time, so that they differ
 RESTART_WITHIN = 1.5  # in budgets: an undecided row with no flip as near as this needs a proof, not another restart
