@@ -1,19 +1,49 @@
 """Legal flips made from answers that break a constraint. A good incumbent, found early, keeps the boxes small."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from riskcheck.search.constrained.nodes import Nodes
 from riskcheck.search.constrained.oracle import Oracle
+from riskcheck.search.constrained.projection import likely_edits
+from riskcheck.search.constrained.splitting import Cells
 from riskcheck.space.constraints import repair
+from riskcheck.space.constraints.boxes import Boxes
+from riskcheck.space.domain import Domain
 
 MOST_EXTRAPOLATION = 0.2  # as a share of the edit
 
 
-def complete(oracle: Oracle, nodes: Nodes, answers: np.ndarray) -> None:
-    """Fixes the tied features at legal values near each answer, and leaves the flip to the others."""
+def aim(oracle: Oracle, nodes: Nodes, answers: np.ndarray, cells: Sequence[Cells]) -> None:
+    """Completes the cheapest edits that keep an answer's cells: all of them, the derived ones, or the others."""
+    space = oracle.space
+    choices = [np.True_, space.is_derived | space.is_category, ~space.is_derived][: 3 if space.formulas else 2]
+    edits = likely_edits(space, Boxes.join(*(_in_cells(space, nodes.boxes, answers, cells, kept) for kept in choices)))
+    which = np.tile(np.arange(len(nodes)), len(choices))
+    keys = np.column_stack([nodes.owners[which], np.where(np.isnan(edits), np.inf, edits)])
+    _, distinct = np.unique(keys, axis=0, return_index=True)
+    complete(oracle, nodes[which[distinct]], edits[distinct])
+
+
+def _in_cells(space: Domain, boxes: Boxes, answers: np.ndarray, cells: Sequence[Cells], kept: Any) -> Boxes:
+    """The part of each box in which the trees cannot tell the `kept` features from its answer's."""
+    low, high = np.stack([own.around(values) for own, values in zip(cells, answers.T, strict=True)], axis=2)
+    narrowed = boxes.copy()
+    np.maximum(narrowed.low, low, out=narrowed.low, where=kept)
+    np.minimum(narrowed.high, high, out=narrowed.high, where=kept)
+    narrowed.blank[:] = False
+    narrowed.pin(gaps := np.isnan(answers), answers[gaps])
+    with np.errstate(over="ignore"):
+        narrowed.keep_to_grids(space)
+    return narrowed
+
+
+def complete(oracle: Oracle, nodes: Nodes, edits: np.ndarray) -> None:
+    """Fixes the tied features at these values, where they are legal, and leaves the flip to the others."""
     space = oracle.space
     old = nodes.boxes.old
-    edits = repair.within_boxes(space, nodes.boxes, answers[:, oracle.tied])
     hopeful = space.obeys(old, edits) & (space.cost(old, edits) < oracle.ceilings[nodes.owners])
     if hopeful.any():
         points = Nodes(nodes.boxes[hopeful], nodes.owners[hopeful], np.zeros(hopeful.sum()))

@@ -11,10 +11,11 @@ search stops, because every legal flip below the ceiling lies in a box that is s
 
 - The first box holds every edit, and the two halves of a box together hold all of it.
 - `Boxes.contracted` removes only edits that are illegal or above the ceiling, and the ceiling never rises.
-- A box's bound is the greatest of its parent's, the solver's and, for a linear model, the solver's within
-  `enclosing_planes`. Each of these is a bound over a set that holds all the box's legal flips.
+- A box's bound is the greatest of its parent's, the solver's, and one that counts the planes which the constraints
+  imply: for a linear model the solver's within `enclosing_planes`, and for trees that of `projection`. Each of these
+  is a bound over a set that holds all the box's legal flips.
 
-No bound is computed here, only compared, so the allowances for rounding are those of the solver and the intervals.
+No bound is computed here, only compared, so the allowances for rounding are those of the modules that do.
 """
 
 from dataclasses import replace
@@ -23,11 +24,13 @@ import numpy as np
 
 from riskcheck.models.structure import Additive, Ensemble
 from riskcheck.problem import Problem
-from riskcheck.search.constrained.heuristics import complete, extrapolate
+from riskcheck.search.constrained.heuristics import aim, complete, extrapolate
 from riskcheck.search.constrained.nodes import Nodes
 from riskcheck.search.constrained.oracle import Oracle
+from riskcheck.search.constrained.projection import Projection, project
 from riskcheck.search.constrained.splitting import blame, cells_of, split
 from riskcheck.search.region import Answer, Solver
+from riskcheck.space.constraints import repair
 from riskcheck.space.constraints.boxes import Boxes
 
 # These decide when a box is left. Its bound still counts, so no proof depends on them.
@@ -36,17 +39,27 @@ PRECISION_WITH_PROOFS = 5e-5  # a box is left once its bound is within this shar
 PRECISION_WITHOUT_PROOFS = 5e-3
 WIDEST_ROUND = 32  # boxes of one row
 REPAIRS_A_ROUND = 2  # for one row
+LEAST_ROUND = 64  # boxes of all rows, since a round of fewer takes almost as long
+REPAIR_EVERY = 8  # rounds, where aiming usually does as well
+MOST_SLOPES = 10_000  # of all planes together, for trees
 
 
 def search_under_constraints(problem: Problem, solver: Solver, structure: Ensemble | Additive) -> Answer:
-    return _Search(Oracle(problem, solver), structure).run()
+    return _Search(Oracle(problem, solver, structure)).run()
 
 
 class _Search:
-    def __init__(self, oracle: Oracle, structure: Ensemble | Additive) -> None:
+    def __init__(self, oracle: Oracle) -> None:
+        structure = oracle.structure
         self.oracle = oracle
         self.space = oracle.space
         self.linear = isinstance(structure, Additive)
+        space = self.space
+        slopes = (len(space.constraints) + len(space.formulas)) * len(space.features)
+        self.projects = not self.linear and space.norm != 1 and slopes <= MOST_SLOPES
+        # From a centre, going back to the row's own value would count as a change of field.
+        self.recentres = self.projects and space.norm == 2 and not oracle.problem.space.limits_fields
+        self.rounds = 0
         self.cells = [cells_of(structure, index, oracle.problem.space) for index in oracle.tied]
         self.closed = np.full(len(oracle.problem), np.inf)  # the least bound of each row's boxes that were left
 
@@ -56,7 +69,8 @@ class _Search:
         width = 2.0
         nodes = Nodes(Boxes.whole(self.space, oracle.problem.rows[:, oracle.tied]), np.arange(count), np.zeros(count))
         while len(nodes := self._keep(nodes, self._worthwhile(nodes))):
-            taken = nodes.ranks() < width
+            self.rounds += 1
+            taken = nodes.ranks() < max(width, LEAST_ROUND / len(np.unique(nodes.owners)))
             nodes = nodes[~taken] + self._expand(nodes[taken])
             width = min(width + 0.5, WIDEST_ROUND)
         bounds = np.minimum(self.closed, oracle.ceilings)
@@ -79,38 +93,61 @@ class _Search:
         return nodes[kept]
 
     def _expand(self, nodes: Nodes) -> Nodes:
-        np.add.at(self.oracle.boxes_seen, nodes.owners, 1)
-        nodes = replace(nodes, boxes=nodes.boxes.contracted(self.space, self.oracle.ceilings[nodes.owners]))
-        if not len(nodes := nodes[~nodes.boxes.empty]):
-            return nodes
-        nodes, answers, blamed = self._relax(nodes)
+        oracle = self.oracle
+        np.add.at(oracle.boxes_seen, nodes.owners, 1)
+        nodes = replace(nodes, boxes=nodes.boxes.contracted(self.space, oracle.ceilings[nodes.owners]))
+        nodes = nodes[~nodes.boxes.empty]
+        projection = Projection.none(nodes.boxes)
+        if self.projects and len(nodes):
+            projection = project(self.space, nodes.boxes, self.recentres)
+            np.maximum(nodes.bounds, projection.bounds, out=nodes.bounds)
+            kept = nodes.bounds < oracle.ceilings[nodes.owners]
+            nodes, projection = self._keep(nodes, kept), projection.of(kept)
         if not len(nodes):
             return nodes
-        leading = nodes.ranks() < REPAIRS_A_ROUND
-        complete(self.oracle, nodes[leading], answers[leading])
-        if (leading := leading & (self.linear | np.isinf(self.oracle.ceilings[nodes.owners]))).any():
-            extrapolate(self.oracle, nodes[leading], answers[leading])
-        halves = split(self.space, nodes.boxes, answers[:, self.oracle.tied], blamed, self.cells)
+        answers, blamed, kept = self._relax(nodes, projection)
+        if not len(nodes := self._keep(nodes, kept)):
+            return nodes
+        answers, blamed, projection = answers[kept], blamed[kept], projection.of(kept)
+        self._look_for_flips(nodes, answers)
+        boxes = nodes.boxes
+        if self.recentres:
+            boxes = projection.narrowed(self.space, boxes, oracle.ceilings[nodes.owners])
+        halves = split(self.space, boxes, answers[:, oracle.tied], blamed, self.cells, projection)
         return Nodes(halves, np.tile(nodes.owners, 2), np.tile(nodes.bounds, 2))
 
-    def _relax(self, nodes: Nodes) -> tuple[Nodes, np.ndarray, np.ndarray]:
-        """The boxes that their relaxation does not solve, each with its answer and the features to cut at."""
-        answer = self.oracle.solve(nodes)
+    def _look_for_flips(self, nodes: Nodes, answers: np.ndarray) -> None:
+        oracle = self.oracle
+        tied_answers = answers[:, oracle.tied]
+        leading = repairing = nodes.ranks() < REPAIRS_A_ROUND
+        if self.projects:
+            aim(oracle, nodes[leading], tied_answers[leading], self.cells)
+            repairing = leading & (np.isinf(oracle.best.costs[nodes.owners]) | (self.rounds % REPAIR_EVERY == 0))
+        if repairing.any():
+            edits = repair.within_boxes(self.space, nodes.boxes[repairing], tied_answers[repairing])
+            complete(oracle, nodes[repairing], edits)
+        if (leading := leading & (self.linear | np.isinf(oracle.ceilings[nodes.owners]))).any():
+            extrapolate(oracle, nodes[leading], answers[leading])
+
+    def _relax(self, nodes: Nodes, projection: Projection) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Raises the bounds. Returns each box's answer, the features to cut at, and whether it is still unsolved."""
+        oracle = self.oracle
+        answer = oracle.solve_from_centres(nodes, projection) if self.recentres else oracle.solve(nodes)
         answers = answer.rows
         found = np.isfinite(answer.costs)
         np.maximum(nodes.bounds, answer.lower_bounds, out=nodes.bounds)
-        solved = self.oracle.offer(nodes.owners, answers)
         old = nodes.boxes.old
-        tied_answers = answers[:, self.oracle.tied]
+        loose = projection.pulled(nodes.boxes).any(axis=1)
+        solved = oracle.offer(nodes.owners, answers) & found & ~loose
+        tied_answers = answers[:, oracle.tied]
         blamed = np.where(found[:, None], blame(self.space, nodes.boxes, tied_answers, self.cells), ~nodes.boxes.fixed)
-        stuck = ~blamed.any(axis=1)
+        stuck = ~blamed.any(axis=1) & ~loose
         # Features with no choice left break a constraint, where intervals could not tell (as on dividing by zero).
         nodes.bounds[found & stuck & ~self.space.obeys(old, self.space.derive(old, tied_answers))] = np.inf
-        answers[np.ix_(~found, self.oracle.tied)] = nodes.boxes.nearest(old)[~found]
+        answers[np.ix_(~found, oracle.tied)] = nodes.boxes.nearest(projection.points)[~found]
         if self.linear and len(which := np.flatnonzero(found & ~solved & ~stuck)):
             self._tighten(nodes, which, answers, blamed)
-        kept = ~solved & ~stuck & (nodes.bounds < self.oracle.ceilings[nodes.owners])
-        return self._keep(nodes, kept), answers[kept], blamed[kept]
+        return answers, blamed, ~solved & ~stuck & (nodes.bounds < oracle.ceilings[nodes.owners])
 
     def _tighten(self, nodes: Nodes, which: np.ndarray, answers: np.ndarray, blamed: np.ndarray) -> None:
         """Raises some bounds, and brings their answers nearer to legal, by the planes that the constraints imply."""

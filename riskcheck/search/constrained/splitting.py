@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from riskcheck.models.structure import Additive, Ensemble
+from riskcheck.search.constrained.projection import Projection
 from riskcheck.search.linear.pieces import FARTHEST
 from riskcheck.space.constraints.boxes import Boxes
 from riskcheck.space.constraints.expressions import Expression
 from riskcheck.space.constraints.intervals import HUGE, Interval, enclose
 from riskcheck.space.constraints.propagation import propagate
 from riskcheck.space.domain import Domain
-from riskcheck.space.feature import changed
+from riskcheck.space.feature import Feature, changed
 
 
 class Cells(NamedTuple):
@@ -20,6 +21,12 @@ class Cells(NamedTuple):
 
     edges: np.ndarray
     flat: bool  # for a derived feature: the model cannot tell the values in one cell apart
+
+    def around(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The least and greatest number in the cell of each value."""
+        ends = np.concatenate([[-HUGE], self.edges, [HUGE]])
+        cell = np.searchsorted(self.edges, values, side="right")
+        return ends[cell], np.nextafter(ends[cell + 1], -np.inf)
 
 
 def cells_of(structure: Ensemble | Additive, index: int, space: Domain) -> Cells:
@@ -56,10 +63,9 @@ def _faults(
     for index, formula in space.formulas.items():
         low = high = assumed = answers[:, index]
         if cells[index].flat:
-            ends = np.concatenate([[-HUGE], cells[index].edges, [HUGE]])
-            cell = np.searchsorted(cells[index].edges, assumed, side="right")
-            low = np.maximum(ends[cell], boxes.low[:, index])
-            high = np.minimum(np.nextafter(ends[cell + 1], -np.inf), boxes.high[:, index])
+            low, high = cells[index].around(assumed)
+            low = np.maximum(low, boxes.low[:, index])
+            high = np.minimum(high, boxes.high[:, index])
         actual = followed[:, index]
         as_good = (low <= actual) & (actual <= high) & ~np.isnan(assumed)
         yield formula, Interval(low, high), [index], changed(assumed, actual) & ~as_good
@@ -84,24 +90,43 @@ def _cost_of_meeting(
     return least
 
 
-def split(space: Domain, boxes: Boxes, answers: np.ndarray, blamed: np.ndarray, cells: Sequence[Cells]) -> Boxes:
-    """The lower halves of the boxes and then the upper ones, cut at one of the `blamed` features.
+def split(
+    space: Domain, boxes: Boxes, answers: np.ndarray, blamed: np.ndarray, cells: Sequence[Cells], projection: Projection
+) -> Boxes:
+    """The lower halves of the boxes and then the upper ones.
 
-    First a gap is parted from values. Next comes an edge of the model's that the answer has crossed, which decides
-    at once what halving would only approach. Failing both, the widest feature is halved.
+    They are cut at a feature that is `blamed` or `pulled`. First a gap is parted from values. Next comes an edge of the
+    model's between the projection and the answer, which decides at once what halving would only approach. Then a
+    grid is parted at an answer that lies off it. Failing all of these, the widest feature is halved.
     """
     low = boxes.low
     high = boxes.high
     derived = space.is_derived
-    start = boxes.nearest(np.where(derived, space.derive(boxes.old, answers), boxes.old))
-    crossed = np.column_stack([_crossed(c.edges, start[:, j], answers[:, j], derived[j]) for j, c in enumerate(cells)])
+    pulled = projection.pulled(boxes)
+    start = boxes.nearest(np.where(derived, space.derive(boxes.old, answers), projection.points))
+    free = derived | (space.norm == np.inf)
+    crossed = np.column_stack([_crossed(c.edges, start[:, j], answers[:, j], free[j]) for j, c in enumerate(cells)])
     with np.errstate(all="ignore"):
         widths = np.where(space.is_category, low < high, (high - low) / space.scales)
         widths = np.where(derived, 0, widths * space.scales * space.cost.units)
-        cuts = np.where(np.isnan(crossed), np.maximum(low / 2 + high / 2, np.nextafter(low, np.inf)), crossed)
+        off_grid = np.abs(space.blocks.apply(Feature.nearest, answers) - answers) > 1e-3 * space.spacings
+        off_grid &= ~derived & (low < answers) & (answers < high) & (answers != boxes.old)
+        middles = np.where(off_grid, answers, np.maximum(low / 2 + high / 2, np.nextafter(low, np.inf)))
+    at_edge = ~np.isnan(crossed)
+    cuts = np.where(at_edge, crossed, middles)
     maybe_gap = boxes.blank & boxes.valued
     gap_matters = maybe_gap & (~derived | (np.isnan(start) != np.isnan(answers)))
-    urgency = np.select([~blamed, gap_matters, ~np.isnan(crossed), ~derived], [0, 5, 3 + derived, 2], 1)
+    reasons = [
+        blamed & gap_matters,
+        blamed & at_edge & derived,
+        (blamed | pulled) & at_edge,
+        (blamed | pulled) & off_grid,
+        blamed & ~derived,
+        blamed,
+        pulled,
+    ]
+    urgency = np.select(reasons, range(len(reasons), 0, -1))
+    widths = np.where(off_grid & ~at_edge, space.spacings * space.cost.units, widths)
     at = np.arange(len(low)), np.where(urgency == urgency.max(axis=1, keepdims=True), widths, -1).argmax(axis=1)
     below = boxes.copy()
     above = boxes.copy()

@@ -117,7 +117,7 @@ class Boxes:
     def _contract(self, space: Domain, ceiling: np.ndarray | None) -> None:
         if ceiling is not None:
             self._afford(space, ceiling)
-        self._keep_to_grids(space)
+        self.keep_to_grids(space)
         found = {index: self._formula_forward(space, index, formula) for index, formula in space.formulas.items()}
         for constraint, truth, applies in self.constraints(space):
             impossible = applies & ~may_hold(truth)
@@ -127,7 +127,7 @@ class Boxes:
             propagate(constraint, truth, required(truth, applies), self.low, self.high)
         for index, formula in reversed(space.formulas.items()):
             self._formula_backward(space, index, formula, found[index])
-        self._keep_to_grids(space)
+        self.keep_to_grids(space)
 
     def _afford(self, space: Domain, ceiling: np.ndarray) -> None:
         """Keeps each feature within what the ceiling leaves to it, if all the others move as little as they can.
@@ -147,7 +147,7 @@ class Boxes:
         np.fmin(self.high, np.where(was_blank & ~jumps, -HUGE, around.high), out=self.high)
         self.blank[~was_blank & ~jumps] = False
 
-    def _keep_to_grids(self, space: Domain) -> None:
+    def keep_to_grids(self, space: Domain) -> None:
         """Moves each end inward to a legal value."""
         low = np.maximum(self.low, self.least)
         high = np.minimum(self.high, self.most)

@@ -57,7 +57,7 @@ def enclosing_planes(space: Domain, boxes: Boxes) -> tuple[np.ndarray, np.ndarra
     Where the slab is unknown, or the condition need not hold, the plane is 0 ≥ −1, which excludes nothing.
     """
     with np.errstate(all="ignore"):
-        conditions = list(_conditions(space, boxes))
+        conditions = [*constraint_conditions(space, boxes), *_formula_conditions(space, boxes)]
         slopes = np.zeros((len(boxes.old), len(conditions), len(space.features)))
         least = np.full(slopes.shape[:2], -1.0)
         for number, (slab, sign, needed) in enumerate(conditions):
@@ -68,24 +68,30 @@ def enclosing_planes(space: Domain, boxes: Boxes) -> tuple[np.ndarray, np.ndarra
     return slopes, least
 
 
-def _conditions(space: Domain, boxes: Boxes) -> Iterator[tuple[Slab, int, Any]]:
+def constraint_conditions(space: Domain, boxes: Boxes) -> Iterator[tuple[Slab, int, Any]]:
     """Each condition sign · f ≥ 0, as the slab of f, the sign, and the boxes in which every legal edit meets it."""
     for constraint, truth, applies in boxes.constraints(space):
         for comparison, found, needed in _needed_comparisons(constraint.root, truth, applies):
             size = magnitude(found.operands[0]).high
-            slab = _mean_value_form(excess(*comparison.operands), boxes, slack(size, size))
+            slab = mean_value_form(excess(*comparison.operands), boxes, slack(size, size))
             yield slab, -1, needed
             if comparison.name == "==":
                 yield slab, 1, needed
-    # A derived feature equals its formula, but for rounding to its step, or for keeping a stored value that is stale.
+
+
+def _formula_conditions(space: Domain, boxes: Boxes) -> Iterator[tuple[Slab, int, Any]]:
     for index, formula in space.formulas.items():
-        involved = [*formula.inputs, index]
-        stored = boxes.holds_own[:, involved].all(axis=1)
-        stale = np.where(stored, np.abs(formula.evaluate(boxes.old) - boxes.old[:, index]), 0)
-        tolerance = np.maximum(stale, space.features[index].step / 2)
-        slab = _mean_value_form(excess(formula.root, Column(index)), boxes, tolerance)
+        slab = mean_value_form(excess(formula.root, Column(index)), boxes, formula_tolerance(space, boxes, index))
         for sign in (-1, 1):
-            yield slab, sign, ~boxes.blank[:, involved].any(axis=1)
+            yield slab, sign, ~boxes.blank[:, [*formula.inputs, index]].any(axis=1)
+
+
+def formula_tolerance(space: Domain, boxes: Boxes, index: int) -> np.ndarray:
+    """A derived feature equals its formula, but for rounding to its step, or for keeping a stale stored value."""
+    formula = space.formulas[index]
+    stored = boxes.holds_own[:, [*formula.inputs, index]].all(axis=1)
+    stale = np.where(stored, np.abs(formula.evaluate(boxes.old) - boxes.old[:, index]), 0)
+    return np.maximum(stale, space.features[index].step / 2)
 
 
 def _needed_comparisons(node: Node, found: Interval, needed: Any) -> Iterator[tuple[Operation, Interval, Any]]:
@@ -102,7 +108,7 @@ def _needed_comparisons(node: Node, found: Interval, needed: Any) -> Iterator[tu
             yield from _needed_comparisons(operand, own, needed & ((node.name == "and") | ~may_hold(other)))
 
 
-def _mean_value_form(expression: Expression, boxes: Boxes, tolerance: np.ndarray) -> Slab:
+def mean_value_form(expression: Expression, boxes: Boxes, tolerance: np.ndarray) -> Slab:
     """The slab that holds an expression f over each box, widened by `tolerance`.
 
     Let the box have centre c and radius r, and let [l, u] enclose the gradient of f over it. By the mean value
