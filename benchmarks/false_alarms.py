@@ -92,7 +92,7 @@ def _evidence(whole: Setup, spec: DetectorsSpec, edits: Edits, drawn: np.ndarray
     table = replace(whole.audit, frame=whole.audit.frame[drawn].reset_index(drop=True))
     setup = replace(whole, suite=suite, audit=table, candidate=small)
     kept = drawn[subject.problem.positions]
-    known = Edits(edits.rows[kept], edits.perceptibility[kept], edits.scores[kept])
+    known = edits[kept]
     return Evidence(setup, spec.model_copy(update={"train_on": None}), {"noise": known})
 
 

@@ -8,7 +8,7 @@ from riskcheck.errors import AuditError, InputError
 
 if TYPE_CHECKING:
     from riskcheck.results.folders import load_result
-    from riskcheck.results.result import Result
+    from riskcheck.results.review import Result
     from riskcheck.runner.audit import audit
 
 __all__ = ["AuditError", "InputError", "Result", "audit", "load_result"]
@@ -18,7 +18,7 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")
 os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
 
-_HOMES = {"audit": "runner.audit", "load_result": "results.folders", "Result": "results.result"}
+_HOMES = {"audit": "runner.audit", "load_result": "results.folders", "Result": "results.review"}
 
 
 def __getattr__(name: str) -> Any:

@@ -109,7 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--out", type=_local, default="riskcheck-demo", metavar="DIR", help="default: riskcheck-demo")
 
     ui = command("ui", "open MLflow on the store in use")
-    ui.add_argument("--port", type=int, default=5000, help="default: 5000")
+    ui.add_argument("--port", type=int, help="default: 5000, or a free one")
 
     command("schema", "print the suite's JSON Schema", tracked=False)
 

@@ -86,8 +86,8 @@ def frozen_blanks(findings: Findings) -> Uncovered:
     return _blank_flips(findings, beyond & [feature.cost_is_inferred for feature in space.features])
 
 
-def blank_flip_rates(findings: Findings, most_queries: float) -> dict[str, float]:
-    """For each changeable field whose blank the budget does not cover, the share of rows that it flips alone."""
+def blank_flip_rates(findings: Findings, most_queries: float) -> tuple[dict[str, float], int]:
+    """For each field whose blank the budget does not cover, the share of rows that it flips alone; and their number."""
     problem = findings.problem
     space = findings.problem.space
     covered = space.may_blank & (space.cost.jumps <= problem.max_cost)
@@ -95,7 +95,8 @@ def blank_flip_rates(findings: Findings, most_queries: float) -> dict[str, float
     count = int(min(max(most_queries / max(len(indices), 1), 10), ROWS_LEFT_BLANK))
     chosen = findings.sample(count)
     with problem.victim.spending("coverage"):
-        return {space.names[j]: float(_flips_when_blank(problem[chosen], [j]).mean()) for j in indices}
+        rates = {space.names[j]: float(_flips_when_blank(problem[chosen], [j]).mean()) for j in indices}
+    return rates, len(chosen)
 
 
 def _thawed(feature: Feature, old: np.ndarray, budget: float) -> Feature:

@@ -5,7 +5,7 @@ import numpy as np
 from riskcheck.attacks.findings import Findings
 from riskcheck.models import Victim
 from riskcheck.problem.subject import Setup
-from riskcheck.results.figures import amount
+from riskcheck.results.figures import amount, rounded
 from riskcheck.results.result import Change, Example
 from riskcheck.space import Feature
 from riskcheck.space.dates import iso
@@ -24,7 +24,7 @@ def example_edits(setup: Setup, findings: Findings) -> list[Example]:
     identifier = setup.suite.data.id
     positions = problem.positions[chosen]
     before = _answers(victim, setup.candidate.predicted[positions], setup.candidate.scores[positions])
-    after = _answers(victim, victim.predict(best.rows[chosen], best.scores[chosen]), best.scores[chosen])
+    after = _answers(victim, best.decided[chosen], best.scores[chosen])
     return [
         Example(
             row=position,
@@ -41,7 +41,7 @@ def example_edits(setup: Setup, findings: Findings) -> list[Example]:
 def _answers(victim: Victim, predicted: np.ndarray, scores: np.ndarray) -> list[str]:
     """The classes or, where a score has no bands, the scores."""
     if victim.bands and not victim.bands.edges:
-        return [amount(float(f"{score:.5g}")) for score in victim.bands.score(scores)]
+        return [rounded(score) for score in victim.bands.score(scores)]
     return [str(victim.classes[index]) for index in predicted]
 
 

@@ -29,8 +29,7 @@ def overall_verdict(gates: Iterable[Gate]) -> Verdict:
 def _reserved(setup: Setup, spec: GateSpec, measure: Measure, reservations: Reservations) -> Gate:
     """A pass on flips stands only if it survives whatever nobody has ruled out."""
     limit = Limit(*spec.parts, setup.suite.confidence)
-    if setup.groups is not None:
-        measure = replace(measure, groups=setup.groups[measure.positions])
+    measure = measure.grouped(setup.groups)
     gate = _gate(setup, spec, limit, measure)
     if gate.verdict != "pass" or not limit.holds_flips:
         return gate

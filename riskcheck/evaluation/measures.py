@@ -39,6 +39,10 @@ class Measure:
         by_row = self._arrays("positions", "unconverged", "weights", "groups", *_OUTCOMES)
         return replace(self, **{name: each[kept] for name, each in by_row.items()}, certified=(-np.inf, np.inf))
 
+    def grouped(self, groups: np.ndarray | None) -> Self:
+        """With each row's group, from those of the whole audit table."""
+        return self if groups is None else replace(self, groups=groups[self.positions])
+
     def conceding(self, lost: np.ndarray, outcome: float) -> Self:
         """The metric if the `lost` audit rows had this outcome. `lost` has a column for each model."""
         own = lost[self.positions] if self.values.ndim == 2 else lost[self.positions, 0]

@@ -17,15 +17,16 @@ def with_lone_flips(findings: Findings, fields: list[FieldReach]) -> list[FieldR
     """Adds the share of rows that each field flips alone: if it is out of the budget's reach, and if left blank."""
     problem = findings.problem
     features = findings.problem.space.features
-    blanks = blank_flip_rates(findings, min(findings.spare_queries / 8, MOST_QUERIES))
+    blanks, left_blank = blank_flip_rates(findings, min(findings.spare_queries / 8, MOST_QUERIES))
     tried = {j: _values(features[j]) for j, field in enumerate(fields) if field.status == "out of reach"}
     queries_a_row = max(sum(map(len, tried.values())), 1)
     count = int(min(max(MOST_QUERIES / queries_a_row, 100), findings.spare_queries / 3 / queries_a_row))
     sample = problem[findings.sample(count)]
     with problem.victim.spending("coverage"):
         alone = {j: _flips_alone(sample, j, values) for j, values in tried.items() if count}
+    counts = {"tried_alone": len(sample), "tried_blank": left_blank}
     return [
-        field.model_copy(update={"flips_alone": alone.get(j), "flips_blank": blanks.get(field.name)})
+        field.model_copy(update={"flips_alone": alone.get(j), "flips_blank": blanks.get(field.name), **counts})
         for j, field in enumerate(fields)
     ]
 

@@ -48,7 +48,8 @@ def find_remedies(findings: Findings) -> list[Remedy]:
             outcomes = {index: _without(problem, edits, index) for index in most_used}
             best = min(outcomes, key=lambda index: len(outcomes[index][0]))
             problem, edits = outcomes[best]
-            remedies.append(Remedy(field=problem.space.names[best], flip_rate=flip_rate * len(problem) / len(chosen)))
+            left = flip_rate * len(problem) / len(chosen)
+            remedies.append(Remedy(field=problem.space.names[best], flip_rate=left, rows=len(chosen)))
     rates = [flip_rate, *(remedy.flip_rate for remedy in remedies)]
     return remedies[: int(np.argmin(np.round(rates, 12)))]
 

@@ -19,6 +19,10 @@ class Edits:
     rows: np.ndarray  # the row itself where there is none
     perceptibility: np.ndarray  # inf where there is none
     scores: np.ndarray  # the model's outputs after the edit; NaN where there is none
+    decided: np.ndarray  # the index of the class that the model then gives; meaningless where there is none
+
+    def __getitem__(self, which: np.ndarray) -> "Edits":
+        return Edits(self.rows[which], self.perceptibility[which], self.scores[which], self.decided[which])
 
     @property
     def found(self) -> np.ndarray:
@@ -31,10 +35,12 @@ class Edits:
     def best_of(several: Sequence["Edits"]) -> "Edits":
         best = Incumbent(several[0].rows)
         scores = several[0].scores.copy()
+        decided = several[0].decided.copy()
         for edits in several:
             kept = best.offer(edits.rows, edits.perceptibility)
             scores[kept] = edits.scores[kept]
-        return Edits(best.rows, best.costs, scores)
+            decided[kept] = edits.decided[kept]
+        return Edits(best.rows, best.costs, scores, decided)
 
 
 def judge(problem: Problem, proposed: np.ndarray) -> Edits:
@@ -47,8 +53,10 @@ def judge(problem: Problem, proposed: np.ndarray) -> Edits:
     asked = np.flatnonzero(changed(old, proposed).any(axis=1) & problem.space.legal(old, proposed))
     scores = np.full((len(old), len(victim.outputs)), np.nan)
     scores[asked] = victim.scores(proposed[asked])
+    decided = np.zeros(len(old), int)
+    decided[asked] = victim.predict(proposed[asked], scores[asked])
     confirmed = np.zeros(len(old), bool)
-    confirmed[asked] = victim.grants(proposed[asked], problem.goal[asked], scores[asked])
+    confirmed[asked] = problem.goal[asked].is_met_by(decided[asked], scores[asked])
     rows = np.where(confirmed[:, None], proposed, old)
     perceptibility = np.where(confirmed, problem.space.perceptibility(old, rows), np.inf)
-    return Edits(rows, perceptibility, np.where(confirmed[:, None], scores, np.nan))
+    return Edits(rows, perceptibility, np.where(confirmed[:, None], scores, np.nan), decided)

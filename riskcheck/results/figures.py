@@ -28,6 +28,18 @@ def total(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
+def size(value: float) -> str:
+    """The size of an edit, or a budget, with no exponent unless it is minute."""
+    if 1e-6 <= value < 1e-4:
+        return f"{value:.7f}".rstrip("0")
+    return f"{value:,.0f}" if 1000 <= value < 1e15 else f"{value:.4g}"
+
+
+def rounded(score: float) -> str:
+    """A model's score, to five digits."""
+    return amount(float(f"{score:.5g}"))
+
+
 def amount(value: float) -> str:
     """A number as a person would write it."""
     return f"{value:,.0f}" if value == round(value) and abs(value) < 1e15 else f"{value:,.10g}"

@@ -13,12 +13,15 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from riskcheck.errors import InputError
-from riskcheck.results.result import FORMAT, Result
+from riskcheck.results.result import FORMAT
+from riskcheck.results.review import Result
 from riskcheck.results.sample_files import read_samples, write_samples
 
 DETECTORS = "detectors"
 # In the order in which they appear: those that state the verdict come after the evidence.
 FILES = ("suite.yaml", "rows.parquet", "samples.parquet", "report.html", "summary.md", "junit.xml", "result.json")
+ORIGINALS = "originals.parquet"  # results of 0.2.0 lack it, and so do copies without row values
+ALL_FILES = (FILES[0], ORIGINALS, *FILES[1:])
 
 _HEADING = "# Resolved by riskcheck: the suite with every default filled in.\n"
 _STAGING = ".incomplete-"
@@ -50,10 +53,10 @@ def _try_writing(existing: Path, rest: Path) -> None:
 def _remove_result(folder: Path, inputs: Iterable[object]) -> None:
     read = {Path(path).resolve() for path in inputs if isinstance(path, str | os.PathLike)}
     ours = holds_result(folder)
-    for file in (folder / name for name in FILES):
+    for file in (folder / name for name in ALL_FILES):
         if file.exists() and (file.resolve() in read or not ours):
             raise InputError(f"{file}: the results would overwrite this file. Choose another folder for them")
-    for name in reversed(FILES[1:]):
+    for name in reversed(ALL_FILES[1:]):
         (folder / name).unlink(missing_ok=True)
     detectors = [file.parent for file in folder.glob(f"{DETECTORS}/*/MLmodel") if ours]
     for stale in (*folder.glob(f"{_STAGING}*"), *detectors):
@@ -71,8 +74,13 @@ def save(result: Result, folder: Path, save_detectors: Callable[[Path], object] 
         for detector in staging.glob(f"{DETECTORS}/*"):
             (folder / DETECTORS).mkdir(exist_ok=True)
             os.replace(detector, folder / DETECTORS / detector.name)
-        for file in FILES:
+        for file in files_in(staging):
             os.replace(staging / file, folder / file)
+
+
+def files_in(folder: Path) -> list[str]:
+    """The names of the files of a whole result."""
+    return [name for name in ALL_FILES if name in FILES or (folder / name).exists()]
 
 
 def load_result(folder: str | os.PathLike[str]) -> Result:
@@ -83,6 +91,8 @@ def load_result(folder: str | os.PathLike[str]) -> Result:
         if content["format"] > FORMAT:
             raise InputError(f"{folder}: this result has format {content['format']}; upgrade riskcheck to open it")
         tables = {"rows": pd.read_parquet(folder / "rows.parquet"), "samples": read_samples(folder / "samples.parquet")}
+        if (folder / ORIGINALS).exists():
+            tables["originals"] = read_samples(folder / ORIGINALS)
         suite = YAML(typ="safe", pure=True).load(folder / "suite.yaml")
         return Result.model_validate({**content, **tables, "suite": suite, "folder": folder})
     except (OSError, KeyError, TypeError, ValueError, ValidationError, YAMLError) as error:
@@ -112,8 +122,10 @@ def _write(result: Result, folder: Path) -> None:
         yaml.dump(result.suite, file)
     result.rows.to_parquet(folder / "rows.parquet", index=False)
     write_samples(result.samples, folder / "samples.parquet")
+    if result.originals is not None:
+        write_samples(result.originals, folder / ORIGINALS)
     texts = {
-        "report.html": render_report(result if result.shares_rows else result.without_row_values()),
+        "report.html": render_report(result.as_shared()),
         "summary.md": render_summary(result),
         "junit.xml": render_junit(result),
         "result.json": result.model_dump_json(indent=2),

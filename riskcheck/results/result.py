@@ -2,12 +2,13 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
+from riskcheck.space import TOLERANCE
 from riskcheck.suite.schema import Form
 
 FORMAT = 1
@@ -53,6 +54,8 @@ class FieldReach(BaseModel):
     frozen: float | None = None  # under a bare percentage: the share of rows that hold 0, and so cannot move
     flips_alone: float | None = None  # if out of reach: the share of rows that changing only this field flips
     flips_blank: float | None = None  # if the threat leaves its blank out: the share of rows that the blank flips
+    tried_alone: int = 0  # the rows behind those two shares
+    tried_blank: int = 0
     used: float = 0.0  # the share of the flipped rows whose least perceptible edit changes it
 
 
@@ -61,6 +64,7 @@ class ModelFacts(BaseModel):
     uri: str  # "" for a live object
     classes: list[str]
     cutoff: str  # in words
+    top: str | None = None  # the cut-offs as stated, if one is a share such as `top 1%`
     shares: list[float]  # of the audit table, predicted as each class
     registered: tuple[str, str] | None = None  # name and version
     logged_id: str | None = None
@@ -114,6 +118,7 @@ class Remedy(BaseModel):
 
     field: str
     flip_rate: float
+    rows: int = 0  # the flipped rows that were searched again
 
 
 class CurvePoint(BaseModel):
@@ -135,6 +140,15 @@ class EarlierRun(BaseModel):
     started: datetime
     verdict: str
     flip_rate: float
+    attacked: int | None = None
+
+
+class TrendBreak(BaseModel):
+    """The audit before this one, if its threat or its cut-off was another."""
+
+    run_id: str
+    started: datetime
+    differences: list[str]  # the names of the MLflow parameters
 
 
 class Result(BaseModel):
@@ -145,6 +159,7 @@ class Result(BaseModel):
     verdict: Verdict
     metrics: dict[str, float | None]  # None if it cannot be computed; in the file, also if it is infinite
     infinite: list[str] = []
+    counts: dict[str, int] = {}  # the rows behind each metric
     gates: list[Gate]
     run_id: str | None = None
     started: datetime
@@ -169,7 +184,8 @@ class Result(BaseModel):
     detectors: list[dict[str, Any]]
     data_checks: list[DataCheck]
     notes: list[str]  # anything else that a reader must know
-    trend: list[EarlierRun] = []  # under the same resolved threat, oldest first
+    trend: list[EarlierRun] = []  # under the same resolved threat and cut-off, oldest first
+    trend_break: TrendBreak | None = None
     seconds: dict[str, float]
     queries: dict[str, int]
     hashes: dict[str, str]
@@ -179,6 +195,7 @@ class Result(BaseModel):
     suite: dict[str, Any] = Field(exclude=True, repr=False)  # with every default filled in
     rows: pd.DataFrame = Field(exclude=True, repr=False)
     samples: pd.DataFrame = Field(exclude=True, repr=False)
+    originals: pd.DataFrame | None = Field(None, exclude=True, repr=False)  # the samples' rows before their edits
     folder: Path | None = Field(None, exclude=True)
 
     def model_post_init(self, context: Any) -> None:
@@ -199,7 +216,19 @@ class Result(BaseModel):
         """Whether row values may go to MLflow and into the report."""
         return bool(self.suite["tracking"]["samples"])
 
-    def without_row_values(self) -> "Result":
+    @property
+    def outcomes(self) -> dict[str, int]:
+        """How many of the attacked rows are `flipped`, `safe` and `undecided`."""
+        best = self.rows[self.rows["attack"] == "minimal"]
+        flipped = int((best["perceptibility"] <= self.budget + TOLERANCE).sum())
+        safe = int((best["lower_bound"] > self.budget + TOLERANCE).sum())
+        return {"flipped": flipped, "safe": safe, "undecided": len(best) - flipped - safe}
+
+    def as_shared(self) -> Self:
+        """As MLflow and the report get it."""
+        return self if self.shares_rows else self.without_row_values()
+
+    def without_row_values(self) -> Self:
         """Samples and ids go, and so do bounds and levels, which were read off real rows."""
         features = {
             name: {key: value for key, value in spec.items() if key not in ("min", "max", "values", "levels")}
@@ -207,7 +236,8 @@ class Result(BaseModel):
         }
         rows = self.rows.drop(columns=[name for name in self.rows if name == "id" or name.startswith(ROUNDING)])
         samples = self.samples[["_row", "_attack"]].head(0)
-        return self.model_copy(update={"suite": self.suite | {"features": features}, "rows": rows, "samples": samples})
+        suite = self.suite | {"features": features}
+        return self.model_copy(update={"suite": suite, "rows": rows, "samples": samples, "originals": None})
 
     def __repr__(self) -> str:
         return f"<Result {self.name}: {self.verdict}, flip_rate {self.metrics['flip_rate']:.3f}>"

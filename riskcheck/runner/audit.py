@@ -14,7 +14,7 @@ from riskcheck.errors import AuditError, InputError
 from riskcheck.process.progress import Progress
 from riskcheck.process.surroundings import mlflow_set_aside, settings_kept
 from riskcheck.results import folders
-from riskcheck.results.result import Result
+from riskcheck.results.review import Result
 from riskcheck.results.tracking import runs
 from riskcheck.results.tracking.store import Store, public_address
 from riskcheck.results.tracking.versions import VersionTags
@@ -90,7 +90,7 @@ def audit_one(
     ):
         result, save_detectors = work()
         result.run_id = run.id
-        result.trend = run.earlier(result.hashes["threat"])
+        result.trend, result.trend_break = run.history(result)
         _store(result, folder, run, save_detectors, tags)
     if tags:
         tags.add(result)

@@ -17,7 +17,8 @@ from riskcheck.evaluation.validity import check_samples
 from riskcheck.models.meter import CapReached
 from riskcheck.problem.parallel import Executor
 from riskcheck.process.progress import Progress
-from riskcheck.results.result import DataCheck, Result
+from riskcheck.results.result import DataCheck
+from riskcheck.results.review import Result
 from riskcheck.runner.metering import watched, with_cap_doubt, within_cap
 from riskcheck.runner.plan import Plan
 from riskcheck.runner.record import assemble
@@ -50,14 +51,13 @@ def _examine(plan: Plan, execute: Executor, stages: Progress, started: datetime)
             edits = {name: run.edits for name, run in findings.runs.items()}
             detection = check_detectors(plan.detectors, setup, edits, lambda _: advance(1), measures["flip_rate"])
         measures |= detection.measures
-    with setup.candidate.victim.model.meter.keeping(len(findings.problem)):  # for the examples
-        with stages.stage("gates"):
-            gates = judge_gates(setup, measures, find_reservations(setup, plan.reading, findings, baseline))
-            fields = plan.fields
-            with suppress(CapReached):  # this is only advice
-                fields = with_lone_flips(findings, fields)
-        with stages.stage("remedies"):
-            remedies = find_remedies(findings)
+    with stages.stage("gates"):
+        gates = judge_gates(setup, measures, find_reservations(setup, plan.reading, findings, baseline))
+        fields = plan.fields
+        with suppress(CapReached):  # this is only advice
+            fields = with_lone_flips(findings, fields)
+    with stages.stage("remedies"):
+        remedies = find_remedies(findings)
     with stages.stage("gates"):
         result = assemble(plan, findings, measures, gates, fields, detection, remedies, sample_checks, started)
     result.seconds = stages.seconds | {f"detector.{k}": v for k, v in (detection.seconds if detection else {}).items()}

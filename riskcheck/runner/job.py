@@ -14,7 +14,7 @@ from riskcheck.problem.parallel import executor
 from riskcheck.process.progress import Progress
 from riskcheck.process.surroundings import mlflow_set_aside, one_blas_thread
 from riskcheck.process.threads import stoppable
-from riskcheck.results.result import Result
+from riskcheck.results.review import Result
 from riskcheck.runner.core import examine
 from riskcheck.runner.environments import caller_for
 from riskcheck.runner.inputs import prepare

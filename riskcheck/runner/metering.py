@@ -22,7 +22,7 @@ from riskcheck.text import counted
 # What a row that resists the search takes, about, with the advice that follows.
 QUERIES_ON_SCORES = 8_000
 QUERIES_ON_LABELS = 16_000
-KEPT_A_ROW = 3  # of a cap, to confirm each flip by its scores and its label, and to show it as an example
+KEPT_A_ROW = 2  # of a cap, to confirm each flip by its scores and its label
 BATCH_SHARE = 0.25  # of the queries left: an edit may take several, and a batch that meets the cap is lost
 
 

@@ -21,11 +21,13 @@ from riskcheck.evaluation.reading import inferences
 from riskcheck.evaluation.reliance import with_use
 from riskcheck.problem.subject import Setup, Subject
 from riskcheck.results.reports import edition
-from riskcheck.results.result import DataCheck, FieldReach, Gate, ModelFacts, Remedy, Result, WeightFacts
+from riskcheck.results.result import DataCheck, FieldReach, Gate, ModelFacts, Remedy, WeightFacts
+from riskcheck.results.review import Result
 from riskcheck.runner.plan import Plan
 from riskcheck.runner.resolved import digest, resolved_suite, suite_digest, threat_of
 from riskcheck.runner.samples import evidence_tables
 from riskcheck.runner.score_facts import bands_in_words, score_notes
+from riskcheck.suite.scores import top_share
 from riskcheck.text import without_credentials
 
 _LIBRARIES = {"sklearn": "scikit-learn"} | {
@@ -51,7 +53,7 @@ def assemble(
     setup = plan.setup
     suite = plan.setup.suite
     resolved = resolved_suite(setup)
-    rows, samples = evidence_tables(setup, findings)
+    rows, samples, originals = evidence_tables(setup, findings)
     for name, run in findings.runs.items():
         resolved["attacks"][name] = {"tune": plan.attacks[name].trials, **_untuned(plan, name, run.settings)}
     trials = {name: run.trials for name, run in findings.runs.items()}
@@ -62,6 +64,7 @@ def assemble(
         "name": suite.name,
         "verdict": overall_verdict(gates),
         "metrics": {name: measure.value for name, measure in measures.items()},
+        "counts": {name: len(measure) for name, measure in measures.items()},
         "gates": gates,
         "started": started,
         "attacked": len(findings.problem),
@@ -98,6 +101,7 @@ def assemble(
         "suite": resolved,
         "rows": rows,
         "samples": samples,
+        "originals": originals,
     }
     return Result.model_validate(content)
 
@@ -121,6 +125,7 @@ def model_facts(subject: Subject) -> ModelFacts:
         uri=without_credentials(origin.uri),
         classes=[str(name) for name in victim.classes],
         cutoff=cutoff,
+        top=", ".join(map(str, subject.spec.cuts)) if any(map(top_share, subject.spec.cuts)) else None,
         shares=(np.bincount(subject.predicted, minlength=len(victim.classes)) / len(subject.predicted)).tolist(),
         registered=origin.version,
         logged_id=origin.logged_id,
@@ -151,6 +156,8 @@ def _notes(setup: Setup, findings: Findings) -> list[str]:
     notes += score_notes(setup)
     if (eligible := int(subject.attackable.sum())) > len(findings.problem):
         notes.append(f"{len(findings.problem):,} of {eligible:,} eligible rows were sampled (`data.max_rows`).")
+    if len(np.unique(findings.weights)) > 1:
+        notes.append("The sample is even by class, so each rate is weighted back to the table's own mix of classes.")
     if baseline and np.array_equal(baseline.scores, subject.scores):
         notes.append("The baseline is the candidate itself: both give the same score to every audit row.")
     if baseline and eligible > CROWDED * (before := int(baseline.attackable.sum())):

@@ -1,4 +1,4 @@
-"""An audit's evidence as two tables: a line for each attacked row, and each confirmed edit in raw values."""
+"""An audit's evidence as tables: a line for each attacked row, each confirmed edit, and the row before it."""
 
 from typing import Any
 
@@ -14,8 +14,8 @@ from riskcheck.results.result import ROUNDING
 from riskcheck.space import encoding
 
 
-def evidence_tables(setup: Setup, findings: Findings) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The `rows` and the `samples` of a result."""
+def evidence_tables(setup: Setup, findings: Findings) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The `rows`, the `samples` and the `originals` of a result."""
     problem = findings.problem
     edits = {name: run.edits for name, run in findings.runs.items()}
     rows = pd.concat([_lines(setup, findings, name, each) for name, each in edits.items()], ignore_index=True)
@@ -27,7 +27,16 @@ def evidence_tables(setup: Setup, findings: Findings) -> tuple[pd.DataFrame, pd.
     keys = pd.DataFrame({"_row": rows["row"][found].array, "_attack": pd.array(rows["attack"][found], TEXT)})
     if (identifier := setup.suite.data.id) and identifier not in values:
         values[identifier] = rows["id"][found].array
-    return rows, pd.concat([keys, values], axis=1)
+    return rows, pd.concat([keys, values], axis=1), original_values(findings)
+
+
+def original_values(findings: Findings) -> pd.DataFrame:
+    """Each row that has a confirmed edit, as it was before."""
+    problem = findings.problem
+    edited = np.logical_or.reduce([run.edits.found for run in findings.runs.values()])
+    return pd.concat(
+        [pd.DataFrame({"_row": problem.positions[edited]}), raw_values(problem, problem.rows[edited])], axis=1
+    )
 
 
 def raw_values(problem: Problem, edits: np.ndarray) -> pd.DataFrame:
@@ -54,12 +63,14 @@ def _lines(setup: Setup, findings: Findings, attack: str, edits: Edits) -> pd.Da
     where = findings.problem.positions
     victim = findings.problem.victim
     own_class = setup.candidate.predicted[where]
+    names = np.array([str(each) for each in victim.classes])
     columns = {
         "row": where,
         "attack": attack,
         "perceptibility": np.where(edits.found, edits.perceptibility, np.nan),
         "lower_bound": findings.lower_bounds if attack == "minimal" else np.nan,
-        "predicted": np.array([str(each) for each in victim.classes])[own_class],
+        "predicted": names[own_class],
+        "predicted_after": pd.Series(names[edits.decided], dtype=TEXT).where(edits.found).array,
         "score_before": victim.telling_scores(setup.candidate.scores[where], own_class),
         "score_after": victim.telling_scores(edits.scores, own_class),
     }

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from riskcheck.results import folders
-from riskcheck.results.result import Result
+from riskcheck.results.review import Result
 from riskcheck.results.tracking import runs
 from riskcheck.results.tracking.store import Store
 from riskcheck.results.tracking.versions import VersionTags

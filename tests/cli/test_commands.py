@@ -38,7 +38,7 @@ def test_the_exit_status_is_the_verdict(limit, status, word, capsys):
 def test_a_terminal_shows_edits(capsys, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     main(["run", loans.project()])
-    assert "L0-000049: income 49 → 50" in capsys.readouterr().out
+    assert "L0-000049: income 49 → 50 (refused → approved)" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

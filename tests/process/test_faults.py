@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 import riskcheck
 from riskcheck.cli import main
 from riskcheck.problem import parallel as execution
-from riskcheck.results.folders import FILES
+from riskcheck.results.folders import ALL_FILES
 from tests.fixtures import loans
 
 FUNCTION_SUITE = loans.SUITE.replace("model.ubj", "'python:model.py:load'")
@@ -82,7 +82,7 @@ def test_eight_audits_start_together_on_an_empty_store(monkeypatch):
     printed = [process.communicate()[0] for process in processes]
     assert [process.returncode for process in processes] == [0] * 8, printed
     assert sqlite3.connect("mlruns/mlflow.db").execute("select status from runs").fetchall() == [("FINISHED",)] * 8
-    assert set(os.listdir("out7")) == set(FILES)
+    assert set(os.listdir("out7")) == set(ALL_FILES)
 
 
 def test_a_cluster_gives_the_same_rows_though_a_worker_dies(monkeypatch):

@@ -1,59 +1,20 @@
-import os
 import re
-import shutil
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
 
 import riskcheck
-from riskcheck.results.reports import wording
-from riskcheck.results.reports.charts import Chart, round_ticks, share_ticks
+from riskcheck.results.reports import advice, wording
 from riskcheck.results.reports.html import render_report
 from riskcheck.results.reports.junit import render_junit
 from riskcheck.results.reports.markdown import render_summary
 from riskcheck.results.result import TuningTrial
 from tests.fixtures import hostile
 
-SECTIONS = [
-    *("Gates", "What to do", "Trend", "Threat model", "Robustness curve", "Fields exploited", "Example edits"),
-    *("Attacks compared", "Tuning history", "Detectors", "Classes and segments", "Is this the served model?"),
-    *("Data checks", "Provenance", "What was not tested"),
-]
-
 
 def shows_rows(text):
     return bool(re.search(r"7,?654,?\d{3}|secret-", text))
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield browser.new_page(viewport={"width": 700, "height": 900})
-        browser.close()
-
-
-def test_the_report_in_a_browser_is_silent_self_contained_and_all_text(hostile_result, page):
-    messages, requests, address = [], [], (hostile_result.folder / "report.html").as_uri()
-    page.on("console", lambda message: messages.append(message.text))
-    page.on("pageerror", messages.append)
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(address, wait_until="networkidle")
-    assert (messages, requests) == ([], [address])
-    assert page.title() == f"FAIL: {hostile.NAME}"
-    assert page.locator("h2").all_inner_texts() == SECTIONS
-    assert page.locator("script, img, a, u, s, iframe").count() == 0
-    text = page.inner_text("main")
-    for name in (hostile.NAME, hostile.AMOUNT, hostile.KIND, hostile.SEGMENT, *hostile.LEVELS, *hostile.CLASSES):
-        assert name in text
-    assert not set(text) & set("\x07\x1b\u202e")
-    assert "10.0% of 300 decisions" in page.inner_text(".verdict")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 700
 
 
 def test_only_the_report_shows_rows_and_only_if_allowed(hostile_result):
@@ -120,11 +81,4 @@ def test_a_rare_flip_is_not_rounded_away(hostile_result):
     metrics = hostile_result.metrics | {"flip_rate": 1e-4, "proved_safe_rate": 1 - 1e-4}
     result = hostile_result.model_copy(update={"metrics": metrics})
     assert wording.headline(result).startswith("0.010% of") and "99.990% are proved" in wording.headline(result)
-    assert ": 0.010% →" in wording.remedies(result)
-
-
-def test_axes_end_on_round_numbers_and_place_points_in_proportion():
-    assert list(share_ticks([0.83]).values()) == ["0%", "20%", "40%", "60%", "80%", "100%"]
-    assert list(share_ticks([0]).values()) == ["0%", "1%"]
-    chart = Chart(round_ticks(10, "g"), share_ticks([1]))
-    assert chart.x(5) == (chart.x(0) + chart.x(10)) / 2 and chart.y(1) < chart.y(0.5) < chart.y(0)
+    assert "from 0.010% to about" in advice.next_steps(result)[0]

@@ -14,7 +14,7 @@ from mlflow.entities import Dataset, DatasetInput
 
 import riskcheck
 from riskcheck.cli import main
-from riskcheck.results.folders import FILES
+from riskcheck.results.folders import ALL_FILES, FILES
 from riskcheck.results.tracking.runs import Run
 from riskcheck.results.tracking.store import Store
 from tests.fixtures import loans
@@ -41,10 +41,11 @@ def test_the_default_store_holds_the_whole_audit_and_the_ui_serves_it(monkeypatc
         assert {each.dataset.digest for each in run.inputs.dataset_inputs} == {
             result.hashes[role][:32] for role in ("reference", "audit")
         }
-        assert {file.path for file in client.list_artifacts(result.run_id)} == {*FILES, "samples.json"}
+        assert {file.path for file in client.list_artifacts(result.run_id)} == {*ALL_FILES, "samples.json"}
         assert len(client.get_metric_history(result.run_id, "tuning.fgsm.objective")) == 3
-        curve = {point.step: point.value for point in client.get_metric_history(result.run_id, "curve.flip_rate")}
-        assert (curve[100], curve[200]) == (0.1, 0.2)
+        assert run.data.metrics["tuning.fgsm.objective"] == max(trial.value for trial in result.trials["fgsm"])
+        curve = {p.step: p.value for p in client.get_metric_history(result.run_id, "curve_to_4x_budget.flip_rate")}
+        assert (curve[100], curve[200], run.data.metrics["curve.flip_rate"]) == (0.1, 0.2, 0.1)
 
 
 @since("mlflow", "3")

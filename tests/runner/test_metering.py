@@ -63,8 +63,8 @@ def test_a_cap_that_ends_the_check_of_blanks_gives_no_pass():
     rows = table[:30]
     free = audited(Scorer(), rows, reference, effort=0.25)
     searched = free.queries["checks"] + free.queries["minimal"]
-    # The search leaves three queries a row. One is for an example, and the blanks need three.
-    capped = audited(Scorer(), rows, reference, {"max_queries": searched + 3 * len(rows)}, effort=0.25)
+    # The search leaves two queries a row, and the blanks need three.
+    capped = audited(Scorer(), rows, reference, {"max_queries": searched + 2 * len(rows)}, effort=0.25)
     assert (free.verdict, capped.verdict) == ("pass", "inconclusive")
     assert "`max_queries` ran out before blanks" in capped.gates[0].reason
 

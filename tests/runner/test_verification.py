@@ -51,6 +51,13 @@ def test_an_honest_failure_verifies_from_its_folder_and_from_its_run(audited, ou
     assert status == 1 and "its tag `riskcheck.verdict` is pass" in text
 
 
+def test_the_rows_before_the_edits_and_the_decisions_after_are_verified(out, verify):
+    pd.read_parquet(out / "originals.parquet").eval("income = income - 1").to_parquet(out / "originals.parquet")
+    pd.read_parquet(out / "rows.parquet").assign(predicted_after="refused").to_parquet(out / "rows.parquet")
+    status, text = verify(out)
+    assert status == 1 and "originals.parquet does not hold" in text and "`predicted_after` differs" in text
+
+
 def test_live_objects_hostile_names_and_detectors_verify(hostile_result, verify, store):
     rows = hostile.table()
     given = {"model": hostile.model(), "reference": rows, "audit": rows.drop(columns="label")}
@@ -90,7 +97,7 @@ def test_an_edited_file_is_named(out, verify, file, old, new, message):
 )
 def test_reports_of_another_edition_must_exist_and_state_the_same_verdicts(out, verify, file, old, new):
     replace_in(out / "result.json", edition(), "another")
-    replace_in(out / file, "of the rows", "in other words")
+    replace_in(out / file, "It predicts", "In other words")
     assert verify(out)[0] == 0
     replace_in(out / file, old, new)
     assert f"{file} is not what" in verify(out)[1]

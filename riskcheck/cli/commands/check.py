@@ -35,7 +35,8 @@ def _check(suite: Suite, given: dict[str, Any], tracking_uri: str) -> None:
     needs = [(gate.name, _rows(setup, gate)) for gate in setup.suite.gates]
     facts = model_facts(setup.candidate)
     attacked = len(setup.candidate.problem)
-    print_plan(setup.suite.name, facts, attacked, needs, plan.fields, plan.validity.checks, plan.reading.checks)
+    rows = len(setup.audit.frame)
+    print_plan(setup.suite.name, facts, attacked, rows, needs, plan.fields, plan.validity.checks, plan.reading.checks)
     if expected := estimate(setup.candidate):
         print(expected)
 

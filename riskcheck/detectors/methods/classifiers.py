@@ -14,7 +14,10 @@ def decision_tree(
     leaves: Annotated[int, Range(2, 64, log=True)] = 16,
     leaf_rows: Annotated[int, Range(1, 50, log=True)] = 5,
 ) -> Vote:
-    """Each leaf is a rule, weighted by its smoothed log-odds."""
+    """One decision tree, trained to tell edits from real rows.
+
+    Each leaf is a rule, weighted by its smoothed log-odds.
+    """
     from sklearn.tree import DecisionTreeClassifier
 
     rows, labels, weights = examples.labelled(10_000)
@@ -37,6 +40,7 @@ def random_forest(
     leaf_rows: Annotated[int, Range(1, 20, log=True)] = 2,
     column_share: Annotated[float, Range(0.1, 0.6)] = 0.3,
 ) -> Forest:
+    """A random forest, trained to tell edits from real rows."""
     from sklearn.ensemble import RandomForestClassifier
 
     rows, labels, _ = examples.labelled(10_000)
@@ -58,6 +62,7 @@ def gradient_boosting(
     learning_rate: Annotated[float, Range(0.03, 0.4, log=True)] = 0.1,
     leaf_weight: Annotated[float, Range(0.05, 10, log=True)] = 1.0,
 ) -> Boosted:
+    """Boosted trees, trained to tell edits from real rows."""
     import xgboost
 
     rows, labels, weights = examples.labelled(20_000)
@@ -76,10 +81,12 @@ def gradient_boosting(
 
 
 def knn(examples: Examples, neighbours: Annotated[int, Range(1, 50, log=True)] = 5) -> Neighbours:
+    """Flags a row that is nearer to known edits than to real rows."""
     return Neighbours(*examples.both(2_000), neighbours)
 
 
 def logistic_regression(examples: Examples, cost: Annotated[float, Range(0.001, 100, log=True)] = 1.0) -> Linear:
+    """A logistic regression, trained to tell edits from real rows."""
     from sklearn.linear_model import LogisticRegression
 
     model = LogisticRegression(C=cost, max_iter=1000).fit(*examples.labelled(20_000))
@@ -91,7 +98,10 @@ def svm(
     cost: Annotated[float, Range(0.1, 100, log=True)] = 1.0,
     width: Annotated[float, Range(0.1, 2, log=True)] = 0.7,
 ) -> Kernel:
-    """`width` is the kernel's σ over the root of the number of columns."""
+    """A support vector machine, trained to tell edits from real rows.
+
+    `width` is the kernel's σ over the root of the number of columns.
+    """
     from sklearn.svm import SVC
 
     rows, labels, weights = examples.labelled(1_500)

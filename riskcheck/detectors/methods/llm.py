@@ -14,6 +14,7 @@ ERROR_CAP = 0.05
 
 
 def llm(examples: Examples) -> Vote:
+    """A Logic Learning Machine, not a language model: if-then rules for edits and for real rows, which vote."""
     return vote(learn_rules(*examples.both(MOST_ROWS), ERROR_CAP))
 
 

@@ -14,7 +14,7 @@ Slab = tuple[int, float, float]  # a column and its limits
 
 
 def inside(examples: Examples) -> Region:
-    """Flags a row that lies in the edits' own interval of either of their two most relevant columns."""
+    """Flags a row that lies inside a range typical of edits, in either of the two fields that best reveal them."""
     legitimate, edits = examples.both(MOST_ROWS)
     rules = learn_rules(legitimate, edits, ERROR_CAP)
     slabs = []
@@ -34,7 +34,7 @@ def inside(examples: Examples) -> Region:
 
 
 def outside(examples: Examples) -> Region:
-    """Flags a row that lies outside the legitimate rows' intervals of both of their most relevant columns."""
+    """Flags a row that lies outside the range of real rows, in both of the two fields that best mark those."""
     legitimate, edits = examples.both(MOST_ROWS)
     rules = learn_rules(legitimate, edits, ERROR_CAP)
     top = [(column, low, high) for column, _, low, high in rules.ranking(rules.legitimate)[:2]]
@@ -54,7 +54,7 @@ def outside(examples: Examples) -> Region:
 
 
 def llm_zero(examples: Examples) -> Region:
-    """Flags a row that fires any of the five widest rules for edits that hold no legitimate row."""
+    """Flags a row that matches one of the five widest if-then rules that describe edits and no real row."""
     rules = learn_rules(*examples.both(MOST_ROWS), cap=0)
     widest = rules.edits[:5]
     return Region(*rules.limits(widest), np.ones(len(widest), bool), findings(rules))

@@ -22,11 +22,15 @@ Width = Annotated[float, Range(0.1, 3, log=True)]  # σ over the root of the num
 
 
 def zero_fpr_svdd(examples: Examples, width: Width = 0.7) -> Kernel:
+    """Flags a row inside a boundary drawn around the known edits, and shrunk until it holds few real rows."""
     return _shrunk_sphere(examples, width)[0]
 
 
 def explainable_svdd(examples: Examples, width: Width = 0.7) -> Vote:
-    """Rules learnt from synthetic rows that `zero_fpr_svdd` has labelled."""
+    """If-then rules that imitate a boundary drawn around the known edits.
+
+    They are learnt from synthetic rows that `zero_fpr_svdd` has labelled.
+    """
     sphere, surface = _shrunk_sphere(examples, width)
     random = np.random.default_rng(examples.seed)
     kinds = examples.both(MOST_CHECKED)

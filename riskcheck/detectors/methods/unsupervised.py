@@ -7,13 +7,13 @@ from riskcheck.detectors.scorers import Forest, Region
 
 
 def range_check(examples: Examples) -> Region:
-    """The baseline to beat: is any value outside the range seen in legitimate rows?"""
+    """Flags a row with any value outside the range seen in real rows. It is the baseline to beat."""
     rows = examples.legitimate
     return Region(rows.min(axis=0, keepdims=True), rows.max(axis=0, keepdims=True), np.array([False]), "{}")
 
 
 def isolation_forest(examples: Examples) -> Forest:
-    """Random cuts isolate an odd row sooner (Liu, Ting and Zhou, 2008)."""
+    """Flags a row that random cuts isolate unusually soon (Liu, Ting and Zhou, 2008)."""
     from sklearn.ensemble import IsolationForest
 
     model = IsolationForest(random_state=examples.seed).fit(examples.legitimate)

@@ -87,10 +87,22 @@ def check_detectors(
         for name, (measures, seconds) in zip(ready, pool.map(measure, ready.values()), strict=True):
             detection.measures |= {f"detector.{name}.{ending}": each for ending, each in measures.items()}
             sampled = np.isin(evidence.audit.positions, measures["undetected_flip_rate"].positions)
-            detection.descriptions[name]["flip_rate"] = flips.among(sampled).value
+            description = detection.descriptions[name]
+            description["flip_rate"] = flips.among(sampled).value
+            description["rows"]["attacked"] = len(measures["undetected_flip_rate"])
+            description["bounds"] = _bounds(measures | {"flip_rate": flips.among(sampled)}, setup)
             detection.seconds[name] += seconds
             step(name)
     return detection
+
+
+def _bounds(measures: dict[str, Measure], setup: Setup) -> dict[str, list[float]]:
+    """Each rate's lower and upper bound, each one-sided, from the test rows alone."""
+    return {
+        ending: list(each.grouped(setup.groups).bounds(setup.suite.confidence))
+        for ending, each in measures.items()
+        if len(each)
+    }
 
 
 def _ready(name: str, planned: Plugin | Deployed, evidence: Evidence, detection: Detection) -> Detector:
@@ -98,6 +110,7 @@ def _ready(name: str, planned: Plugin | Deployed, evidence: Evidence, detection:
     if isinstance(planned, Deployed):
         rows = {"test": len(evidence.legitimate(TESTED_ON[Deployed]))}
         detection.descriptions[name] = {"rows": rows, "notes": ["measured as it is, not recalibrated"]}
+        detection.descriptions[name]["about"] = "Your own detector."
         return planned
     learnt, trials = learn(planned, evidence)
     fitted = learnt.calibrated(evidence, evidence.spec.false_positive_rate)

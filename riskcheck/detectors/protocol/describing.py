@@ -36,6 +36,7 @@ def describe(plugin: Plugin, fitted: Fitted, evidence: Evidence) -> dict[str, An
                 notes.append(f"for `{name}`, the rules agree with the SVDD on {agreement:.0%} of the fitting rows")
     taught = [evidence.edits[name] for name in evidence.trained_on]
     return {
+        "about": (plugin.function.__doc__ or "").strip().partition("\n")[0],
         "settings": fitted.settings,
         "thresholds": {str(evidence.names[each]): guard.threshold for each, guard in fitted.guards.items()},
         "trained_on": [] if plugin.function in UNSUPERVISED else evidence.trained_on,

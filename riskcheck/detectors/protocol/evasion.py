@@ -27,7 +27,7 @@ def undetected_flips(
     `flips` is the plain flip rate. Its proofs carry over, since a row that cannot flip cannot flip unseen,
     and so do its doubts.
     """
-    known = [Edits(each.rows[chosen], each.perceptibility[chosen], each.scores[chosen]) for each in known]
+    known = [each[chosen] for each in known]
     problem, limit = replace(problem[chosen], budget_only=True), problem.max_cost
     least = np.min([_unflagged_sizes(detector, problem, each) for each in known], axis=0)
     # Where no attack found any flip, a search under one more condition would find none either.

@@ -44,9 +44,7 @@ class Evidence:
         self.audit = Labelled(victim.audit, subject.predicted, np.arange(len(victim.audit)))
         self.edits = {}
         for name, each in edits.items():
-            rows = each.rows[each.found]
-            scores = each.scores[each.found]
-            self.edits[name] = Labelled(rows, victim.predict(rows, scores), problem.positions[each.found])
+            self.edits[name] = Labelled(each.rows, each.decided, problem.positions)[each.found]
         self.trained_on = spec.train_on or list(edits)
         landed = np.unique(np.concatenate([each.classes for each in self.edits.values()]))
         # The predicted classes to guard: those in which edits land or, if there is no edit, could land.

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from riskcheck.results.figures import figure, share
-from riskcheck.results.reports import wording
+from riskcheck.results.reports import advice, wording
 from riskcheck.results.result import DataCheck, FieldReach, Gate, ModelFacts, ReadingCheck, Result
 from riskcheck.text import counted
 
@@ -49,10 +49,11 @@ def print_result(result: Result) -> None:
     page = _Page()
     page.line()
     page.line(f"{result.verdict.upper()}: {result.name}", _COLOURS[result.verdict])
-    page.line(f"{wording.tally(result)} {wording.headline(result)}")
-    page.line(f"Model: {result.model.kind}. {wording.cutoff(result.model)}")
+    page.line(" ".join([wording.tally(result), *(" ".join(cause) for cause in advice.causes(result))]))
+    page.line(wording.headline(result))
+    page.line(f"Model: {result.model.kind}. {wording.cutoff(result.model, result.tables['audit'].rows)}")
     page.line(f"Search: {result.attacks['minimal'].method}.")
-    for note in result.notes:
+    for note in filter(None, [*result.notes, wording.trend_break(result)]):
         page.line(note, "yellow")
     page.heading("Gates")
     for gate in result.gates:
@@ -60,28 +61,28 @@ def print_result(result: Result) -> None:
     movable = wording.movable(result.fields)
     page.heading(wording.ALLOWED)
     rows = ([field.name, field.allows, share(field.used)] for field in movable[: wording.MOST_FIELDS])
-    page.table(["field", "change", "share of flips that use it"], rows)
+    page.table(["field", "change", f"share of the {counted(result.outcomes['flipped'], 'flip')} that use it"], rows)
     _more(page, movable, wording.MOST_FIELDS, indent=2)
-    _out_of_reach(page, wording.OUT_OF_REACH, result.fields)
+    _out_of_reach(page, wording.out_of_reach_title(result.fields), result.fields)
     if blanks := wording.blanks(result.fields):
-        page.heading(wording.BLANKS)
+        page.heading(wording.blanks_title(result.fields))
         page.line(", ".join(blanks), indent=2)
     _reading(page, [*wording.reading(result.reading), *result.inferred])
-    if advice := wording.remedies(result):
-        page.heading("What to do")
-        page.line(advice, indent=2)
     if len(result.attacks) > 1:
-        page.heading("Attacks")
+        page.heading(f"Attacks, each on {counted(result.attacked, 'row')}")
         titles = _OF_ATTACKS | {"mean_perceptibility": f"mean {wording.size(result)}"}
         page.table(["", *titles.values()], ([name, *_figures(result, name, titles)] for name in result.attacks))
     if result.detectors:
         _detectors(page, result)
     if result.examples and sys.stdout.isatty():
-        page.heading("Example edits")
+        page.heading("Example edits, all within the budget")
         for example in result.examples[:: -(-len(result.examples) // MOST_EXAMPLES)]:
             changes = "; ".join(f"{change.field} {change.old} → {change.new}" for change in example.changes)
-            page.line(f"{example.id or f'row {example.row}'}: {changes}", indent=2)
+            page.line(f"{example.id or f'row {example.row}'}: {changes} ({example.before} → {example.after})", indent=2)
     _data_checks(page, result.data_checks)
+    page.heading("What to do")
+    for step in advice.next_steps(result):
+        page.line(step, indent=2)
     page.line()
     report = f" Report: {result.folder / 'report.html'}" if result.folder else ""
     page.line(f"MLflow run {result.run_id}; see it with `riskcheck ui`.{report}", "dim")
@@ -91,6 +92,7 @@ def print_plan(
     name: str,
     model: ModelFacts,
     attacked: int,
+    rows: int,
     gates: list[tuple[str, str]],
     fields: list[FieldReach],
     checks: list[DataCheck],
@@ -98,7 +100,7 @@ def print_plan(
 ) -> None:
     page = _Page()
     page.line(f"{name} is ready to run: {counted(attacked, 'row')} to attack.", _COLOURS["pass"])
-    page.line(f"Model: {model.kind}. {wording.cutoff(model)}")
+    page.line(f"Model: {model.kind}. {wording.cutoff(model, rows)}")
     page.heading("Gates")
     for gate, needs in gates:
         page.line(f"{gate}: {needs}.", indent=2)
@@ -124,11 +126,10 @@ def _figures(result: Result, prefix: str, keys: Iterable[str]) -> list[str]:
 
 def _detectors(page: _Page, result: Result) -> None:
     page.heading("Detectors, on the rows set aside to test them")
-    rows = [
-        [d["name"], *_figures(result, f"detector.{d['name']}", _OF_DETECTORS), figure("flip_rate", d.get("flip_rate"))]
-        for d in result.detectors
-    ]
-    page.table(["", *_OF_DETECTORS.values(), "flips without it"], rows)
+    for detector in result.detectors:
+        prefix = f"detector.{detector['name']}."
+        rates = (f"{title} {wording.rate(result, prefix + key)}" for key, title in _OF_DETECTORS.items())
+        page.line(f"{detector['name']}: {'; '.join(rates)}. {wording.benefit(result, detector)}", indent=2)
 
 
 def _gate(page: _Page, gate: Gate) -> None:

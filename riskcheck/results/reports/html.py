@@ -1,39 +1,33 @@
-"""`report.html`: one self-contained page for the validator, with no scripts, that also prints."""
+"""The pages: `report.html` for the validator, and a notebook's output. They have no scripts, and ask for nothing."""
 
+import re
 from functools import cache
-from itertools import accumulate
 from math import isfinite
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from riskcheck.results.figures import amount, figure, share
-from riskcheck.results.reports import wording
-from riskcheck.results.reports.charts import Chart, round_ticks, share_ticks
-from riskcheck.results.result import EarlierRun, FieldReach, GatePart, Result
+from riskcheck.results.figures import amount, figure, share, size
+from riskcheck.results.reports import advice, wording
+from riskcheck.results.reports.charts import charts_of
+from riskcheck.results.result import FieldReach, GatePart, Result
 from riskcheck.text import counted
 
-MOST_LEVELS = 6
-MOST_TUNINGS = 24
-MOST_TRIALS = 200
-MOST_DATES = 6
+MOST_LEVELS = 10
 
 _STATUSES = ("movable", "out of reach", "derived", "locked")
 
 
 def render_report(result: Result) -> str:
-    limits = [gate.limit for gate in result.gates if gate.metric == "flip_rate" and not gate.by]
     fields = sorted(result.fields, key=lambda f: (_STATUSES.index(f.status), -f.used, -(f.flips_alone or 0)))
-    return render_page(
-        "report.html",
-        result=result,
-        fields=fields,
-        limit=min(limits, default=None),
-        curve=_curve(result, limits),
-        trend=_trend(result, limits),
-        tunings=_tunings(result),
-    )
+    charts = charts_of(result)
+    return render_page("report.html", result=result, fields=fields, charts=charts, outcomes=result.outcomes)
+
+
+def render_notebook(result: Result) -> str:
+    """The verdict, the gates and the curve. It holds no row value, since a notebook is saved with its outputs."""
+    return render_page("notebook.html", result=result, curve=charts_of(result)["curve"])
 
 
 def render_page(template: str, **content: Any) -> str:
@@ -51,9 +45,11 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals |= {"wording": wording, "figure": _figure, "measured": _measured, "values": _values}
+    environment.globals |= {"wording": wording, "advice": advice}
+    environment.globals |= {"figure": _figure, "measured": _measured, "values": _values}
     environment.filters |= {"share": share, "whole": "{:,}".format, "short": wording.one_line}
     environment.filters |= {"digits": "{:.3g}".format, "settings": _settings, "counted": counted}
+    environment.filters |= {"prose": _prose, "size": size}
     return environment
 
 
@@ -66,12 +62,12 @@ def _measured(metric: str, part: GatePart) -> str:
     return "∞" if part.rows and part.value in (None, float("inf")) else _figure(metric, part.value)
 
 
-def _values(result: Result, field: FieldReach) -> str:
-    """The values that a field may be given; nothing if the result may not show them."""
+def _values(result: Result, field: FieldReach) -> tuple[str, str]:
+    """The range, or else the list, of the values that a field may be given; neither if the result may not show them."""
     spec = result.suite["features"].get(field.name, {})
     if options := spec.get("levels") or [_value(each) for each in spec.get("values", ())]:
-        return ", ".join(wording.first_few([wording.one_line(each, 40) for each in options], MOST_LEVELS))
-    return f"{_value(spec['min'])} to {_value(spec['max'])}" if "min" in spec else ""
+        return "", " · ".join(wording.first_few([wording.one_line(each, 80) for each in options], MOST_LEVELS))
+    return f"{_value(spec['min'])} to {_value(spec['max'])}" if "min" in spec else "", ""
 
 
 def _value(value: float | str) -> str:
@@ -84,39 +80,6 @@ def _settings(settings: dict[str, Any]) -> str:
     )
 
 
-def _curve(result: Result, limits: list[float]) -> dict[str, Any]:
-    budgets, flipped, possible = zip(
-        *((each.budget, each.flipped, each.possible) for each in result.curve), strict=True
-    )
-    multiples = [result.budget * index for index in range(round(budgets[-1] / result.budget) + 1)]
-    chart = Chart({value: f"{value:.4g}" for value in multiples}, share_ticks([*possible, *limits]))
-    return {"chart": chart, "line": chart.points(budgets, flipped), "band": chart.band(budgets, flipped, possible)}
-
-
-def _trend(result: Result, limits: list[float]) -> dict[str, Any] | None:
-    if not result.trend:
-        return None
-    rate = result.metrics["flip_rate"] or 0
-    runs = [*result.trend, EarlierRun(run_id="", started=result.started, verdict=result.verdict, flip_rate=rate)]
-    last = len(runs) - 1
-    rates = [run.flip_rate for run in runs]
-    form = "%H:%M" if runs[0].started.date() == result.started.date() else "%Y-%m-%d"
-    ticks = {float(index): f"{runs[index].started:{form}}" for index in range(last, -1, -(last // MOST_DATES + 1))}
-    chart = Chart({-0.3: ""} | ticks | {last + 0.3: ""}, share_ticks([*rates, *limits], 4), height=200)
-    return {"chart": chart, "runs": runs, "line": chart.points(range(len(runs)), rates)}
-
-
-def _tunings(result: Result) -> list[dict[str, Any]]:
-    tunings = []
-    for name, trials in list(result.trials.items())[:MOST_TUNINGS]:
-        values = [trial.value for trial in trials]
-        best = list(accumulate(values, max))
-        every = -(-len(values) // MOST_TRIALS)
-        chart = Chart(round_ticks(len(values), "g", 1), round_ticks(best[-1], "g", 0.01, 4), 360, 160)
-        numbers = range(1, len(values) + 1)[::every]
-        dots = list(zip(numbers, values[::every], strict=True))
-        line = chart.points(numbers, best[::every])
-        tunings.append(
-            {"name": name, "trials": len(values), "best": best[-1], "chart": chart, "dots": dots, "line": line}
-        )
-    return tunings
+def _prose(text: str, most: int = 600) -> Markup:
+    """A sentence, with what it sets in backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(wording.one_line(text, most)))))

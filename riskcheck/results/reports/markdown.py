@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from riskcheck.results.figures import share
-from riskcheck.results.reports import wording
+from riskcheck.results.reports import advice, wording
 from riskcheck.results.reports.wording import one_line
 from riskcheck.results.result import Result
+from riskcheck.text import counted
 
 MOST_CHARACTERS = 60_000  # a GitHub comment holds 65,536
 MOST_FIELDS = 12
@@ -27,24 +28,27 @@ def render_summary(result: Result, most: int = MOST_CHARACTERS) -> str:
 
 def _lines(result: Result) -> Iterator[str]:
     yield f"### {result.verdict.upper()}: {_code(result.name)}\n"
-    yield f"**{wording.tally(result)}** {_prose(wording.headline(result))}\n"
-    for gate in sorted(result.gates, key=lambda gate: (gate.verdict == "pass", gate.level == "warn")):
+    yield f"**{wording.tally(result)}**\n"
+    for gate in wording.gates_worst_first(result):
         yield f"- **{wording.status(gate)}** {_code(gate.name)}: {_prose(gate.reason)}"
-    yield f"\nModel: {_prose(result.model.kind)}. {_prose(wording.cutoff(result.model))}"
+    yield f"\n**What to do.** {' '.join(advice.next_steps(result, _code, _prose))}"
+    yield f"\n{_prose(wording.headline(result))}"
+    yield f"\nModel: {_prose(result.model.kind)}. {_prose(wording.cutoff(result.model, result.tables['audit'].rows))}"
     yield from (f"\n> {_prose(note)}" for note in result.notes)
-    if advice := wording.remedies(result, _code):
-        yield f"\n**What to do.** {advice}"
+    if result.trend_break:
+        yield f"\n{_prose(wording.trend_break(result))}"
     if beyond := wording.out_of_reach(result.fields, _code):
-        yield f"\n**{wording.OUT_OF_REACH}:** {', '.join(wording.first_few(beyond, 50))}."
-    for heading, names in ((wording.BLANKS, wording.blanks), (wording.LOCKED, wording.locked)):
+        yield f"\n**{wording.out_of_reach_title(result.fields)}:** {', '.join(wording.first_few(beyond, 50))}."
+    for heading, names in ((wording.blanks_title(result.fields), wording.blanks), (wording.LOCKED, wording.locked)):
         if found := names(result.fields, _code):
             yield f"\n**{heading}:** {', '.join(wording.first_few(found, 50))}."
     if result.reading:
         yield f"\n**{wording.READING}**\n"
         yield from (f"- {_prose(line)}" for line in [*wording.reading(result.reading), *result.inferred])
     yield f"\n**{wording.ALLOWED}:**\n"
+    flips = counted(result.outcomes["flipped"], "flip")
     allowed = [
-        f"{_code(field.name)}: {field.allows}" + f" (used by {share(field.used)} of the flips)" * (field.used > 0)
+        f"{_code(field.name)}: {field.allows}" + f" (used by {share(field.used)} of the {flips})" * (field.used > 0)
         for field in wording.movable(result.fields)
     ]
     yield from (f"- {line}" for line in wording.first_few(allowed, MOST_FIELDS))

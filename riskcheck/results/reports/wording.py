@@ -1,8 +1,11 @@
 """The sentences that every report shares. None holds a row value."""
 
+import re
 from collections.abc import Callable
+from math import inf
+from typing import Any
 
-from riskcheck.results.figures import amount, figure, share, total
+from riskcheck.results.figures import amount, figure, rounded, share, total
 from riskcheck.results.metric_kinds import kind_of
 from riskcheck.results.result import SEVERITY, FieldReach, Gate, GatePart, ModelFacts, ReadingCheck, Result
 from riskcheck.suite import GateSpec
@@ -12,9 +15,6 @@ from riskcheck.text import counted, printable
 MOST_FIELDS = 25
 MOST_PARTS = 50
 ALLOWED = "What the budget allows, one field at a time"
-OUT_OF_REACH = "Out of the budget's reach, with the share of rows that each field flips alone"
-
-BLANKS = "Outside the threat, leaving a field blank flips this share of rows"
 LOCKED = "Locked, so not tested"
 READING = "Is this the served model?"
 MANY = 0.1  # the share of rows from which a blank is worth reporting
@@ -22,9 +22,13 @@ _COMPARISONS = {"<=": "at most", "<": "below", ">=": "at least", ">": "above"}
 
 
 def one_line(text: object, most: int = 200) -> str:
-    """Users' text without control characters, and without its middle if it is too long."""
+    """Users' text without control characters, and without its middle words if it is too long."""
     line = printable(str(text)).replace("\n", " ")
-    return line if len(line) <= most else f"{line[: most // 2]}…{line[-most // 2 + 1 :]}"
+    if len(line) <= most:
+        return line
+    start = re.sub(r"(?<= )\S{1,20}$", "", line[: most // 2])
+    end = re.sub(r"^\S{1,20}(?= )", "", line[-most // 2 + 1 :])
+    return f"{start}…{end}"
 
 
 def tally(result: Result) -> str:
@@ -88,11 +92,11 @@ def outcome(result: Result) -> str:
     return "turned into " + " or ".join(f"“{name}”" for name in (goal if isinstance(goal, list) else [goal]))
 
 
-def cutoff(model: ModelFacts) -> str:
+def cutoff(model: ModelFacts, rows: int) -> str:
     if len(model.classes) == 1:
         return f"Cut-off: {model.cutoff}."
     shares = ", ".join(f"“{name}” for {share(each)}" for name, each in zip(model.classes, model.shares, strict=True))
-    return f"Cut-off: {model.cutoff}. It predicts {shares} of the rows."
+    return f"Cut-off: {model.cutoff}. It predicts {shares} of {counted(rows, 'row')}."
 
 
 def status(gate: Gate) -> str:
@@ -111,8 +115,65 @@ def requirement(gate: Gate) -> str:
     return f"{subject} {verb} be {comparison} {figure(gate.metric, gate.limit)}{where}."
 
 
+def gates_worst_first(result: Result) -> list[Gate]:
+    """Those that count for the verdict come before the warnings."""
+    return sorted(result.gates, key=lambda g: (g.verdict == "pass", g.level == "warn", -SEVERITY.index(g.verdict)))
+
+
 def worst_first(gate: Gate) -> list[GatePart]:
-    return sorted(gate.parts, key=lambda part: -SEVERITY.index(part.verdict))
+    sign = -1 if "<" in gate.check else 1
+
+    def rank(part: GatePart) -> tuple[int, float]:
+        return -SEVERITY.index(part.verdict), sign * (inf if part.value is None else part.value)
+
+    return sorted(gate.parts, key=rank)
+
+
+def rate(result: Result, metric: str) -> str:
+    """As in "10.0% of 300 rows"."""
+    rows = result.counts.get(metric)
+    return figure(metric, result.metrics.get(metric)) + (f" of {counted(rows, 'row')}" if rows else "")
+
+
+def decision(result: Result, name: str, score: float, scored: str | None = None) -> str:
+    """A row's band or class, with its score. A classifier's is its probability of `scored`, by default that class."""
+    model = result.suite["model"]
+    if len(result.model.classes) == 1:
+        return f"a score of {rounded(score)}"
+    if model.get("bands"):
+        return f"“{name}”, with a score of {rounded(score)}"
+    return f"“{name}”, with a probability of {share(score)}" + (f" for “{scored}”" if scored else "")
+
+
+def benefit(result: Result, detector: dict[str, Any]) -> str:
+    """Whether a detector stops more flips than chance would explain: the bounds with and without it are apart."""
+    if not (bounds := detector.get("bounds", {}).get("undetected_flip_rate")):
+        return ""
+    without, unseen = detector["flip_rate"], result.metrics[f"detector.{detector['name']}.undetected_flip_rate"] or 0
+    if not without:
+        return "No test row flips, so there is nothing for it to stop."
+    if bounds[1] < detector["bounds"]["flip_rate"][0]:
+        return f"It cuts the flips from {share(without)} to {share(unseen)}."
+    if unseen >= without - 1e-12:
+        return "It stops no flip by an attacker who knows it."
+    return (
+        f"On {counted(detector['rows']['attacked'], 'row')}, the flips that it stops are too few to show that it helps."
+    )
+
+
+def trend_break(result: Result) -> str:
+    """Why the audit before this one is not in its trend; empty if it is, or if there was none."""
+    if not (earlier := result.trend_break):
+        return ""
+    names = ["the cut-off" if key == "model.cutoff" else f"`{key}`" for key in earlier.differences]
+    outcome = "is left out of this trend" if result.trend else "is not comparable, so this one starts a new trend"
+    differences = joined(first_few(names, 6)) or "the threat"
+    return f"The audit of {earlier.started:%Y-%m-%d %H:%M} {outcome}: they differ in {differences}."
+
+
+def joined(items: list[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *(last.removeprefix("and ") for last in items[-1:])]))
 
 
 def gate_lines(gate: Gate) -> list[str]:
@@ -130,13 +191,18 @@ def movable(fields: list[FieldReach]) -> list[FieldReach]:
     return sorted((field for field in fields if field.status == "movable"), key=lambda field: -field.used)
 
 
-def remedies(result: Result, quote: Callable[[str], str] = str) -> str:
-    """As in "Verify income: 47.0% → 12.5%; also duration: → 3.1%."; empty if there is none."""
-    if not result.remedies:
-        return ""
-    first, *rest = result.remedies
-    steps = [f"Verify {quote(first.field)}: {share(result.metrics['flip_rate'] or 0)} → {share(first.flip_rate)}"]
-    return "; ".join(steps + [f"also {quote(each.field)}: → {share(each.flip_rate)}" for each in rest]) + "."
+def out_of_reach_title(fields: list[FieldReach]) -> str:
+    rows = _rows(max(field.tried_alone for field in fields))
+    return f"Out of the budget's reach, with the share of {rows} that each field flips alone"
+
+
+def blanks_title(fields: list[FieldReach]) -> str:
+    rows = _rows(max(field.tried_blank for field in fields))
+    return f"Outside the threat, leaving a field blank flips this share of {rows}"
+
+
+def _rows(count: int) -> str:
+    return counted(count, "row") if count else "rows"
 
 
 def out_of_reach(fields: list[FieldReach], quote: Callable[[str], str] = str) -> list[str]:
@@ -162,9 +228,10 @@ def reading(checks: list[ReadingCheck]) -> list[str]:
 def context(result: Result) -> list[str]:
     """What must be read beside any verdict, as lines of plain text."""
     allowed = first_few([f"{field.name} {field.allows}" for field in movable(result.fields)], MOST_FIELDS)
-    lines = [headline(result), cutoff(result.model), *result.notes, f"The budget allows: {'; '.join(allowed)}."]
+    predicts = cutoff(result.model, result.tables["audit"].rows)
+    lines = [headline(result), predicts, *result.notes, f"The budget allows: {'; '.join(allowed)}."]
     if beyond := out_of_reach(result.fields):
-        lines.append(f"{OUT_OF_REACH}: {', '.join(first_few(beyond, MOST_FIELDS))}.")
+        lines.append(f"{out_of_reach_title(result.fields)}: {', '.join(first_few(beyond, MOST_FIELDS))}.")
     if flipping := blanks(result.fields):
-        lines.append(f"{BLANKS}: {', '.join(first_few(flipping, MOST_FIELDS))}.")
+        lines.append(f"{blanks_title(result.fields)}: {', '.join(first_few(flipping, MOST_FIELDS))}.")
     return [one_line(line, 5000) for line in lines]

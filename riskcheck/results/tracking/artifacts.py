@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from riskcheck.results.tracking.store import Store
+from riskcheck.results.tracking.store import Store, is_file_store
 from riskcheck.stores.databases import database_file
 from riskcheck.stores.mlflow2 import writing_session
 
@@ -16,7 +16,7 @@ def root(uri: str) -> Path | None:
         return None
     inside = file.parent / "artifacts"
     # A file store takes each folder in it for an experiment.
-    if not inside.exists() and any(file.parent.glob("[0-9]*/meta.yaml")):
+    if not inside.exists() and is_file_store(file.parent):
         return Path(f"{file.parent.resolve()}-artifacts")
     return inside
 

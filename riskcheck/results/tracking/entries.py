@@ -1,31 +1,26 @@
-"""A result as MLflow's parameters, metrics, tags and data sets."""
+"""A result as MLflow's metrics, tags, table of samples and data sets."""
 
 import json
-import re
-from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from itertools import accumulate
+from operator import attrgetter
 
+import numpy as np
 import pandas as pd
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, RunTag
 
+from riskcheck.results.edits import changed_fields, described, moves
+from riskcheck.results.figures import rounded, size
+from riskcheck.results.reports import wording
 from riskcheck.results.reports.markdown import render_summary
 from riskcheck.results.result import CURVE_PERCENTAGES, Result
+from riskcheck.results.tracking.parameters import key_of
+from riskcheck.space import TOLERANCE
 from riskcheck.stores.hosts import Limits
 
 OTHER_TAGS = 20  # room for those that are not a gate's, the store's own included
 SAMPLE_TABLE = "samples.json"
 TABLE_ROWS = 1_000  # in the table that the MLflow UI shows; samples.parquet has them all
-
-
-def parameters(result: Result, limits: Limits) -> list[Param]:
-    """The features are in `suite.yaml`: hundreds of them would bury the rest."""
-    suite = {key: value for key, value in result.suite.items() if key != "features"}
-    suite["attacks"] = {name: suite["attacks"][name] | facts.settings for name, facts in result.attacks.items()}
-    suite["hash"] = result.hashes
-    suite["gates"] = [gate.name for gate in result.gates]
-    suite["attacks"] = suite.pop("attacks")  # last, so that their settings are the first to be left out
-    found = {_key(key): str(value)[: limits.parameter_length] for key, value in _flat(suite, "")}
-    return [Param(key, value) for key, value in found.items()][: limits.parameters]
 
 
 def metrics(result: Result, limits: Limits) -> list[Metric]:
@@ -34,15 +29,19 @@ def metrics(result: Result, limits: Limits) -> list[Metric]:
     found = [(name, value, 0) for name, value in result.metrics.items() if value is not None]
     found += [(f"seconds.{name}", value, 0) for name, value in result.seconds.items()]
     found += [(f"queries.{name}", value, 0) for name, value in result.queries.items()]
+    found.append(("attacked_rows", result.attacked, 0))
+    # MLflow lists a series by its last point, so that point must be the audit's own figure, or the best trial's.
     for step, point in zip(CURVE_PERCENTAGES, result.curve, strict=False):
-        found += [("curve.flip_rate", point.flipped, step), ("curve.not_proved_safe_rate", point.possible, step)]
+        for name, value in (("flip_rate", point.flipped), ("not_proved_safe_rate", point.possible)):
+            found.append((f"curve_to_4x_budget.{name}", value, step))
+            found += [(f"curve.{name}", value, step)] * (step <= 100)
     for name, trials in result.trials.items():
-        for step, trial in enumerate(trials):
-            numbers = {key: value for key, value in trial.settings.items() if isinstance(value, int | float)}
-            found += [(f"tuning.{name}.{k}", v, step) for k, v in {"objective": trial.value, **numbers}.items()]
+        for step, best in enumerate(accumulate(trials, partial(max, key=attrgetter("value")))):
+            numbers = {key: value for key, value in best.settings.items() if isinstance(value, int | float)}
+            found += [(f"tuning.{name}.{k}", v, step) for k, v in {"objective": best.value, **numbers}.items()]
     names = dict.fromkeys([*(gate.metric for gate in result.gates), *(name for name, _, _ in found)])
     kept = set(list(names)[: limits.metric_names])
-    return [Metric(_key(name), float(value), when, step) for name, value, step in found if name in kept]
+    return [Metric(key_of(name), float(value), when, step) for name, value, step in found if name in kept]
 
 
 def verdict_tags(result: Result) -> dict[str, str]:
@@ -58,15 +57,39 @@ def tags(result: Result, limits: Limits) -> list[RunTag]:
     gates = result.gates[: limits.tags - OTHER_TAGS]
     found |= {f"riskcheck.gate.{n}": f"{gate.verdict}: {gate.name}" for n, gate in enumerate(gates, 1)}
     found |= {"riskcheck.model": result.model.uri, "mlflow.note.content": render_summary(result, limits.tag_length)}
-    if len(result.samples):
+    if has_sample_table(result):
         found["mlflow.loggedArtifacts"] = json.dumps([{"path": SAMPLE_TABLE, "type": "table"}])
     return [RunTag(key, value[: limits.tag_length]) for key, value in found.items() if value]
 
 
 def sample_table(result: Result) -> pd.DataFrame:
-    """The least perceptible edits first."""
-    sizes = result.rows[["row", "attack", "perceptibility"]].add_prefix("_")
-    return sizes.merge(result.samples, on=["_row", "_attack"]).nsmallest(TABLE_ROWS, "_perceptibility")
+    """The smallest edits first, each as a change. An edit that `minimal` took over from another attack stands once."""
+    lines = result.rows.dropna(subset="perceptibility").drop_duplicates(["row", "perceptibility", "score_after"])
+    lines = lines.nsmallest(TABLE_ROWS, "perceptibility")
+    samples = result.samples.merge(lines[["row", "attack"]].add_prefix("_"))
+    edits = changed_fields(samples, result.originals, result.suite["features"])
+    texts = edits.assign(move=moves(edits), change=described(edits)).drop(columns=["old", "new"])
+    lines = lines.join(texts.groupby(["row", "attack"]).agg("; ".join), on=["row", "attack"])
+    has_classes = len(result.model.classes) > 1
+    has_score = not has_classes or "bands" in result.suite["model"]
+    # MLflow shows some twenty characters of a cell until it is clicked, so the change comes in halves first.
+    table = {
+        "fields": lines["field"],
+        "from → to": lines["move"],
+        **({"decision": lines["predicted"] + " → " + lines["predicted_after"]} if has_classes else {}),
+        **(
+            {"score": lines["score_before"].map(rounded) + " → " + lines["score_after"].map(rounded)}
+            if has_score
+            else {}
+        ),
+        "within budget": np.where(lines["perceptibility"] <= result.budget + TOLERANCE, "yes", "no"),
+        wording.size(result): lines["perceptibility"].map(size),
+    }
+    return pd.DataFrame(table).join(lines.filter(["row", "id", "attack", "change"]))
+
+
+def has_sample_table(result: Result) -> bool:
+    return result.originals is not None and len(result.samples) > 0
 
 
 def datasets(result: Result) -> list[DatasetInput]:
@@ -84,15 +107,3 @@ def datasets(result: Result) -> list[DatasetInput]:
         )
         for role, table in result.tables.items()
     ]
-
-
-def _flat(content: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in content.items():
-        if isinstance(value, dict) and key != "threshold":
-            yield from _flat(value, f"{prefix}{key}.")
-        elif value is not None:
-            yield f"{prefix}{key}", value
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[^\w.\- ]", "_", name)[:250]

@@ -15,10 +15,12 @@ from typing import Any
 from riskcheck.errors import AuditError
 from riskcheck.process import supervision
 from riskcheck.results import folders
-from riskcheck.results.figures import figure
-from riskcheck.results.result import EarlierRun, Result
+from riskcheck.results.reports import advice
+from riskcheck.results.result import EarlierRun, TrendBreak
+from riskcheck.results.review import Result
 from riskcheck.results.tracking import artifacts
 from riskcheck.results.tracking.experiments import experiment_named
+from riskcheck.results.tracking.parameters import differences, parameters_of, same_decision
 from riskcheck.results.tracking.store import Store
 from riskcheck.stores.hosts import Limits, limits_of
 from riskcheck.stores.mlflow2 import is_mlflow2
@@ -43,7 +45,7 @@ class Run:
             tags["mlflow.user"] = getpass.getuser()
         with store.speaking():
             experiment = experiment_named(store, name)
-            title = _title(INCOMPLETE, started)
+            title = _title(INCOMPLETE.upper(), started)
             run = store.client.create_run(experiment.experiment_id, _milliseconds(started), tags, title).info
             artifacts.keep_beside_database(store, experiment, run.run_id)
         return Run(store, run.experiment_id, run.run_id, started)
@@ -79,40 +81,43 @@ class Run:
                     _end(self.store, self.id, "FAILED" if isinstance(error, Exception) else "KILLED")
                 raise
 
-    def earlier(self, threat_hash: str) -> list[EarlierRun]:
-        """The finished audits under the same threat; none if the store cannot say, as the result matters more."""
-        query = f"tags.`riskcheck.threat_hash` = '{threat_hash}' and attributes.status = 'FINISHED'"
+    def history(self, result: Result) -> tuple[list[EarlierRun], TrendBreak | None]:
+        """The finished audits with the same threat and cut-off, and the last audit if it is not one of them.
+
+        There are none if the store cannot say, as the result matters more.
+        """
+        now = parameters_of(result, self.limits)
+        finished = "attributes.status = 'FINISHED' and tags.`riskcheck.threat_hash`"
         with suppress(AuditError), self.store.speaking():
-            runs = self.store.client.search_runs([self.experiment], query, max_results=MOST_EARLIER_RUNS)
-            return [
-                EarlierRun(
-                    run_id=run.info.run_id,
-                    started=datetime.fromtimestamp(run.info.start_time / 1000, UTC),
-                    verdict=run.data.tags["riskcheck.verdict"],
-                    flip_rate=run.data.metrics["flip_rate"],
-                )
-                for run in reversed(runs)
+            search = partial(self.store.client.search_runs, [self.experiment])
+            found = search(f"{finished} = '{result.hashes['threat']}'", max_results=3 * MOST_EARLIER_RUNS)
+            alike = [_earlier(run) for run in found if same_decision(run.data.params, now)][:MOST_EARLIER_RUNS]
+            breaks = [
+                TrendBreak(run_id=run.info.run_id, started=_started(run), differences=differences(run.data.params, now))
+                for run in search(f"{finished} != ''", max_results=1)
+                if run.info.run_id not in [each.run_id for each in alike]
             ]
-        return []
+            return alike[::-1], next(iter(breaks), None)
+        return [], None
 
     def record(self, result: Result, folder: Path) -> None:
         """Logs a saved result whole, also into a run that holds a part of it."""
-        from mlflow.entities import RunTag
+        from mlflow.entities import Param, RunTag
         from mlflow.exceptions import MlflowException
 
         from riskcheck.results.tracking import entries
 
         client = self.store.client
-        result = result if result.shares_rows else result.without_row_values()
+        result = result.as_shared()
         with self.store.speaking(), tempfile.TemporaryDirectory() as shared:
             _gather(result, folder, Path(shared))
-            if len(result.samples):  # as `log_table` writes it, which would append to an earlier copy
+            if entries.has_sample_table(result):  # as `log_table` writes it, which would append to an earlier copy
                 table = entries.sample_table(result)
                 table.to_json(Path(shared, entries.SAMPLE_TABLE), orient="split", index=False, date_format="iso")
             client.log_artifacts(self.id, shared)
             self._log_metrics(entries.metrics(result, self.limits))
             logged = client.get_run(self.id).data.params
-            parameters = [each for each in entries.parameters(result, self.limits) if each.key not in logged]
+            parameters = [Param(*each) for each in parameters_of(result, self.limits).items() if each[0] not in logged]
             client.log_batch(self.id, params=parameters, tags=entries.tags(result, self.limits), synchronous=True)
             self.log_tables(entries.datasets(result))
             if result.model.logged_id and not is_mlflow2():
@@ -123,8 +128,7 @@ class Run:
             verdict = entries.verdict_tags(result) | {"verdict": result.verdict}
             tags = [RunTag(key, value) for key, value in verdict.items() if value]
             client.log_batch(self.id, tags=tags, synchronous=True)
-            title = _title(result.verdict, self.started, f" {figure('flip_rate', result.metrics['flip_rate'])} flipped")
-            _end(self.store, self.id, "FINISHED", title)
+            _end(self.store, self.id, "FINISHED", _title(advice.title(result), self.started))
 
     def _log_metrics(self, metrics: list[Any]) -> None:
         """The client would credit them to the caller's active model."""
@@ -148,6 +152,20 @@ class Run:
         self.store.client.log_inputs(self.id, datasets)
 
 
+def _earlier(run: Any) -> EarlierRun:
+    return EarlierRun(
+        run_id=run.info.run_id,
+        started=_started(run),
+        verdict=run.data.tags["riskcheck.verdict"],
+        flip_rate=run.data.metrics["flip_rate"],
+        attacked=run.data.metrics.get("attacked_rows"),
+    )
+
+
+def _started(run: Any) -> datetime:
+    return datetime.fromtimestamp(run.info.start_time / 1000, UTC)
+
+
 def _end(store: Store, run_id: str, status: str, title: str | None = None) -> None:
     """The client would also shut down the caller's asynchronous logging, and print a link with the credentials."""
     from mlflow.entities import RunStatus
@@ -165,9 +183,9 @@ def _milliseconds(moment: datetime) -> int:
     return int(moment.timestamp() * 1000)
 
 
-def _title(verdict: str, started: datetime, figure: str = "") -> str:
+def _title(verdict: str, started: datetime) -> str:
     """MLflow's list shows a green tick for any finished run, so the name carries the verdict."""
-    return f"{verdict.upper()}{figure}, {started:%Y-%m-%d %H:%M}"
+    return f"{verdict}, {started:%Y-%m-%d %H:%M}"
 
 
 def _gather(result: Result, folder: Path, shared: Path) -> None:
@@ -175,7 +193,7 @@ def _gather(result: Result, folder: Path, shared: Path) -> None:
     if not result.shares_rows:
         folders.save(result, shared)
         return
-    for name in folders.FILES:
+    for name in folders.files_in(folder):
         shutil.copyfile(folder / name, shared / name)
     for model in folder.glob(f"{folders.DETECTORS}/*/MLmodel"):
         shutil.copytree(model.parent, shared / model.parent.relative_to(folder))

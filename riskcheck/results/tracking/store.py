@@ -20,9 +20,15 @@ def tracking_uri(given: str | None) -> str:
     from_environment = os.environ.get("MLFLOW_TRACKING_URI", "")
     if not given or given == public_address(from_environment):  # as printed, without the credentials that it needs
         given = from_environment or "sqlite:///mlruns/mlflow.db"
+    if os.path.isfile(file := Path(given, "mlflow.db")) and not is_file_store(file.parent):
+        given = f"sqlite:///{file}"  # the folder of a default store
     if given.startswith("sqlite:///") and not given.startswith(("sqlite:////", "sqlite:///:", "sqlite:///file:")):
         return f"sqlite:///{Path(given.removeprefix('sqlite:///')).absolute()}"
     return given
+
+
+def is_file_store(folder: Path) -> bool:
+    return any(folder.glob("[0-9]*/meta.yaml"))
 
 
 def public_address(uri: str) -> str:

@@ -15,7 +15,7 @@ from riskcheck.problem import Problem, Proposal
 from riskcheck.problem.judge import judge
 from riskcheck.problem.subject import Setup
 from riskcheck.results.result import ROUNDING, Result
-from riskcheck.runner.samples import raw_values
+from riskcheck.runner.samples import original_values, raw_values
 from riskcheck.space import TOLERANCE
 from riskcheck.text import listed
 
@@ -84,6 +84,9 @@ def rows(result: Result, setup: Setup, findings: Findings) -> Iterator[str]:
             "score_before": _close(lines["score_before"], told(subject.scores[where]), tolerance),
             "score_after": _close(lines["score_after"], told(run.edits.scores), tolerance),
         }
+        if "predicted_after" in lines:  # 0.2.0 did not store it
+            after = np.array([str(each) for each in subject.victim.classes])[run.edits.decided]
+            agrees["predicted_after"] = ~run.edits.found | (lines["predicted_after"].fillna("").to_numpy() == after)
         for column, same in agrees.items():
             if not same.all():
                 yield f"{name}: `{column}` differs in {_named(where[~same])}"
@@ -91,6 +94,16 @@ def rows(result: Result, setup: Setup, findings: Findings) -> Iterator[str]:
             yield f"minimal should hold the best of all attacks, but {name} does better in {_named(where[lost])}"
         if (disproved := findings.lower_bounds > size + TOLERANCE).any():
             yield f"{name}: a confirmed flip lies below `lower_bound` in {_named(where[disproved])}"
+
+
+def originals(result: Result, findings: Findings) -> Iterator[str]:
+    """Compared as text, since a file keeps the values but not every type."""
+    if result.originals is not None and _as_text(result.originals) != _as_text(original_values(findings)):
+        yield "originals.parquet does not hold the audit table's own rows for these samples"
+
+
+def _as_text(frame: pd.DataFrame) -> str:
+    return str(frame.to_csv(index=False))
 
 
 def proofs(findings: Findings) -> Iterator[str]:

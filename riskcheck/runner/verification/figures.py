@@ -59,6 +59,7 @@ def metrics(result: Result, setup: Setup, findings: Findings, measures: dict[str
         "tables": [table.rows for table in result.tables.values()] == [len(table.frame) for table in tables],
         "attacked": result.attacked == len(findings.problem),
         "weight": result.weight == weight_facts(setup),
+        "counts": all(result.counts.get(name, len(each)) == len(each) for name, each in measures.items()),
         "budget": result.budget == suite.threat.budget,
         "goal": result.goal == suite.threat.goal_text,
         "norm": result.norm == str(suite.norm),

@@ -3,12 +3,13 @@
 import re
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from math import isfinite
 from pathlib import Path
 from typing import Any
 
 from riskcheck.errors import InputError
-from riskcheck.results.folders import FILES
+from riskcheck.results.folders import ALL_FILES, FILES
 from riskcheck.results.reports.html import render_report
 from riskcheck.results.reports.junit import render_junit
 from riskcheck.results.reports.markdown import render_summary
@@ -23,16 +24,17 @@ _REPORTS = {
     "summary.md": (render_summary, r"(?m)^### \w+|^- \*\*[^*]+"),
     "junit.xml": (render_junit, r'(?:"verdict" value|failures|errors)="\w+|<(?:testcase|failure|error|skipped)'),
 }
+_CHARTS = re.compile('<svg class="chart".*?</svg>')  # each release of matplotlib draws them its own way
 
 
 def reports(result: Result) -> Iterator[str]:
-    shown = result if result.shares_rows else result.without_row_values()
+    shown = result.as_shared()
     for name, (render, verdicts) in _REPORTS.items():
         file = Path(result.folder or "", name)
-        compared = re.compile("(?s).+" if comparable(result) else verdicts)
+        compared = partial(_CHARTS.sub, "") if comparable(result) else re.compile(verdicts).findall
         if not file.is_file():
             yield f"{name} is missing"
-        elif compared.findall(file.read_text("utf-8", errors="replace")) != compared.findall(render(shown)):
+        elif compared(file.read_text("utf-8", errors="replace")) != compared(render(shown)):
             yield f"{name} is not what result.json gives"
 
 
@@ -51,19 +53,18 @@ def download(run_id: str, tracking_uri: str, folder: Path) -> Any:
                 raise
             raise InputError(f"the store holds no run {run_id}. Pass the --tracking-uri that the audit used") from None
         if (beside := artifacts.folder_of(store, run_id)) and beside.is_dir():  # wherever the store was at the time
-            _require_whole(run_id, {file.name for file in beside.iterdir()})
-            for name in FILES:
+            for name in _of_result(run_id, {file.name for file in beside.iterdir()}):
                 shutil.copyfile(beside / name, folder / name)
         else:
-            _require_whole(run_id, {file.path for file in store.client.list_artifacts(run_id)})
-            for name in FILES:
+            for name in _of_result(run_id, {file.path for file in store.client.list_artifacts(run_id)}):
                 store.client.download_artifacts(run_id, name, str(folder))
     return run.data
 
 
-def _require_whole(run_id: str, names: set[str]) -> None:
+def _of_result(run_id: str, names: set[str]) -> set[str]:
     if absent := set(FILES) - names:
         raise InputError(f"run {run_id} is not a complete audit: it has no {min(absent)}")
+    return names.intersection(ALL_FILES)
 
 
 def logged(result: Result, run_id: str, data: Any) -> Iterator[str]:

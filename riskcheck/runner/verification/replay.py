@@ -58,6 +58,7 @@ def _replay(result: Result, suite: Suite, given: dict[str, Any], tracking_uri: s
     checks += [
         Check(f"all {len(result.samples):,} samples are legal edits that flip the model", rejected),
         Check("rows.parquet follows from the samples", list(evidence.rows(result, setup, findings))),
+        Check("the rows before their edits are the audit table's", list(evidence.originals(result, findings))),
         Check("a fresh search of a sample of the safe rows flips none", list(evidence.proofs(findings))),
         Check("the metrics follow", list(figures.metrics(result, setup, findings, measures))),
         Check("the gates and the verdict follow", list(figures.gates(result, setup, findings, measures))),
