@@ -1,4 +1,4 @@
-"""Trains the models that lending-club.yaml and pipeline.yaml audit, from a table of LendingClub's loans."""
+"""Trains the models that the suites in this folder audit, from a table of LendingClub's loans."""
 
 import argparse
 from collections.abc import Sequence
@@ -8,9 +8,10 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import skops.io
+import xgboost
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, OneHotEncoder, StandardScaler
@@ -19,6 +20,7 @@ LABEL = "loan_status"
 AMOUNTS = ["loan_amnt", "annual_inc", "revol_bal"]
 COUNTS = ["open_acc", "total_acc"]
 NUMBERS = ["term", "int_rate", "dti", "inq_last_6mths", "revol_util"]
+BINNED = ["loan_amnt", "annual_inc", "int_rate", "dti", "inq_last_6mths", "revol_util"]
 WORDS = ["emp_length", "home_ownership", "purpose"]
 
 
@@ -49,6 +51,29 @@ def pipeline(loans: pd.DataFrame) -> Pipeline:
     return model.fit(loans[[*AMOUNTS, *COUNTS, *NUMBERS, *WORDS]], loans[LABEL])
 
 
+def scorecard(loans: pd.DataFrame) -> Pipeline:
+    """Whole points for each bin and level: 600 at odds of 5 to 1 on repayment, and 50 more for twice the odds."""
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(strategy="median"), KBinsDiscretizer(4, strategy="kmeans")), BINNED),
+        (OneHotEncoder(handle_unknown="ignore"), ["term", "home_ownership", "purpose"]),
+    )
+    rows = loans[[*BINNED, "term", "home_ownership", "purpose"]]
+    repaid = loans[LABEL] == "Fully Paid"
+    logit = LogisticRegression(max_iter=1000).fit(columns.fit_transform(rows), repaid)
+    card = make_pipeline(columns, LinearRegression()).fit(rows, repaid)
+    card[-1].coef_ = np.round(50 * logit.coef_[0] / np.log(2))
+    card[-1].intercept_ = np.round(600 + 50 * (logit.intercept_[0] - np.log(5)) / np.log(2))
+    return card
+
+
+def pricing(loans: pd.DataFrame) -> xgboost.XGBRegressor:
+    """The interest rate to quote."""
+    model = xgboost.XGBRegressor(
+        objective="reg:gamma", n_estimators=150, max_depth=4, learning_rate=0.1, random_state=0
+    )
+    return model.fit(loans[[*AMOUNTS, *COUNTS, "term", "dti", "inq_last_6mths", "revol_util"]], loans["int_rate"])
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("loans", type=Path, help="a CSV file with LendingClub's column names")
@@ -59,6 +84,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     audit.to_parquet(folder / "audit.parquet", index=False)
     boosted_trees(reference).save_model(folder / "lightgbm.txt")
     skops.io.dump(pipeline(reference), folder / "pipeline.skops")
+    skops.io.dump(scorecard(reference), folder / "scorecard.skops")
+    pricing(reference).save_model(folder / "price.ubj")
     print(f"Wrote the tables and models to {folder}")
 
 

@@ -56,7 +56,9 @@ def trained(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", ["lending-club", "pipeline", "lending-tolerances", "lending-perverse"])
+@pytest.mark.parametrize(
+    "name", ["lending-club", "pipeline", "lending-tolerances", "lending-perverse", "scorecard", "price"]
+)
 def test_an_example_suite_runs_and_decides_every_row(trained, name):
     metrics = riskcheck.audit(trained / f"{name}.yaml").metrics
     assert 0 < metrics["flip_rate"] < 1

@@ -82,7 +82,14 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--data", "--reference", dest="reference", required=True, metavar="TABLE")
     init.add_argument("--label", required=True, metavar="COLUMN")
     init.add_argument("--audit", metavar="TABLE", help="the rows to attack; default: the same table")
-    init.add_argument("--goal", metavar="CLASS", help="the class that an attacker wants; default: any")
+    init.add_argument(
+        "--goal",
+        metavar="CLASS",
+        help="the class or band that an attacker wants, or for a score `higher` or `lower`; default: any",
+    )
+    init.add_argument("--bands", nargs="+", metavar="ITEM", help="names and cut-offs, as in: decline 620 approve")
+    init.add_argument("--gain", metavar="AMOUNT", help="how far a score must move, such as 20 or 5%%")
+    init.add_argument("--score", metavar="CLASS", help="for a classifier, the class whose probability is the score")
     init.add_argument(
         "--threat",
         choices=["tolerance", "importance"],

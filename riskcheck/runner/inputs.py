@@ -137,6 +137,8 @@ def _victim(
         count, queries = first_answer(model, audit, space)
     except Unanswered:
         raise
+    except InputError as error:
+        raise suite.error(key, message=str(error)) from None
     except AuditError as error:
         age = f". It was {model.origin.saved_with}" if model.origin.saved_with else ""
         raise suite.error(

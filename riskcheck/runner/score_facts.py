@@ -26,7 +26,7 @@ def score_notes(setup: Setup) -> list[str]:
     if setup.baseline:
         notes += _top_shares("baseline", setup.baseline)
     goal = setup.candidate.problem.goal
-    if isinstance(goal, GainGoal) and (zeros := np.count_nonzero(goal.gains == 0)):
+    if isinstance(goal, GainGoal) and (zeros := int(np.sum(goal.gains == 0))):
         direction = "rise" if goal.sign > 0 else "fall"
         notes.append(f"The score is 0 in {counted(zeros, 'attacked row')}, so there any {direction} is a flip.")
     return notes

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 
 from riskcheck.cli.drafting import suggestions
 from riskcheck.cli.drafting.suggestions import rounded
+from riskcheck.errors import InputError
 from riskcheck.evaluation.reach import field_reach
 from riskcheck.evaluation.reading import check_reading
 from riskcheck.results.result import FieldReach
@@ -22,6 +23,7 @@ from riskcheck.space import Feature
 from riskcheck.suite import load_suite
 from riskcheck.suite.forms import OF_IMPORTANCES
 from riskcheck.suite.schema import AUTO, Form
+from riskcheck.suite.scores import DIRECTIONS
 from riskcheck.suite.uris import REGISTERED, factory_uri, is_factory, split_factory
 from riskcheck.text import without_credentials
 
@@ -37,27 +39,40 @@ class Draft:
 
 
 def draft_suite(
-    model: dict[str, Any], data: dict[str, str], goal: str, form: Form, folder: Path, tracking_uri: str
+    model: dict[str, Any], data: dict[str, str], aim: dict[str, Any], form: Form, folder: Path, tracking_uri: str
 ) -> Draft:
-    """`model` and `data` are a suite's sections, with paths from the working folder. The draft's start at `folder`."""
+    """`model` and `data` are a suite's sections, with paths from the working folder. The draft's start at `folder`.
+
+    `aim` holds the threat's `goal` and `gain`.
+    """
     name = _name(without_credentials(model["uri"]))
     suite: dict[str, Any] = {"name": name, "model": model, "data": data, "gates": ["flip_rate <= 0.10"]}
     call = caller_for(load_suite(suite | {"threat": {"goal": "any", "budget": 1}}), {}, tracking_uri)
-    return call(_draft, suite, goal, form, folder, tracking_uri)
+    try:
+        return call(_draft, suite, aim, form, folder, tracking_uri)
+    except InputError:
+        if aim["goal"] not in DIRECTIONS or aim["gain"] or model.get("bands"):
+            raise
+    # No class has that name, so the model gives a score.
+    return call(_draft, suite, aim | {"gain": suggestions.GAIN}, form, folder, tracking_uri)
 
 
-def _draft(suite: dict[str, Any], goal: str, form: Form, folder: Path, tracking_uri: str) -> Draft:
+def _draft(suite: dict[str, Any], aim: dict[str, Any], form: Form, folder: Path, tracking_uri: str) -> Draft:
     model = suite["model"]
     data = suite["data"]
-    first = prepare(suite | {"threat": {"goal": "any", "budget": 1}}, tracking_uri=tracking_uri)
-    inferred = None if model.get("classes") else suggestions.class_names(first)
-    classes = [plain(name) for name in inferred or first.candidate.victim.classes]
-    cutoff = suggestions.cutoff(first.candidate)
-    suite["model"] = model | {"classes": classes, "threshold": cutoff and {classes[cutoff[0]]: cutoff[1]}}
+    threat = aim | {"budget": 1}
+    is_cut = bool(model.get("bands") or aim["gain"])
+    is_regressor = is_cut and model.get("score") is None
+    uncut = {"model": model | {"bands": None, "score": None}, "threat": {"goal": "any", "budget": 1}}
+    first = prepare(suite | ({"threat": threat} if is_regressor else uncut), tracking_uri=tracking_uri)
+    inferred = None if is_regressor or model.get("classes") else suggestions.class_names(first)
+    classes = [] if is_regressor else [plain(name) for name in inferred or first.candidate.victim.classes]
+    cutoff = None if is_cut else suggestions.cutoff(first.candidate)
+    suite["model"] = model | {"classes": classes or None, "threshold": cutoff and {classes[cutoff[0]]: cutoff[1]}}
     indexed = {feature.name: [plain(level) for level in feature.levels] for feature in first.unordered_levels}
     suite["features"] = {feature.name: _written(feature, feature.name in indexed) for feature in first.space.features}
     # Prepared again, so that the budget is explained in terms of the very numbers that are written.
-    setup = prepare(suite | {"threat": {"goal": goal, "budget": 1}}, tracking_uri=tracking_uri)
+    setup = prepare(suite | {"threat": threat}, tracking_uri=tracking_uri)
     if not indexed:
         check_reading(setup)
     subject = setup.candidate
@@ -83,7 +98,8 @@ def _draft(suite: dict[str, Any], goal: str, form: Form, folder: Path, tracking_
             fields=fields,
             indexed=indexed,
             blank=[name for name, anywhere in zip(setup.space.names, blank, strict=True) if anywhere],
-            goal="any" if subject.goal is None else classes[subject.problem.goal.classes[0]],
+            goal=aim["goal"] if is_cut or subject.goal is None else classes[subject.problem.goal.classes[0]],
+            gain=aim["gain"],
             budget=problem.budget,
             gap=gap,
             share=suggestions.SHARE_OF_GAP,

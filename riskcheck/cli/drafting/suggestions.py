@@ -21,6 +21,7 @@ from riskcheck.search.blackbox.checks import has_coarse_scores
 MOST_ROWS = 5_000
 SHARE_OF_GAP = 0.25  # an edited row stays far nearer to its original than to any other real row
 LEAST_BUDGET = 0.001
+GAIN = "5%"
 
 
 def rounded(number: float, digits: int) -> float:
