@@ -42,7 +42,7 @@ def inferences(setup: Setup) -> list[str]:
     """What was read off the model's answers or the table's cells, because nothing stated it."""
     model = setup.candidate.victim.model
     found = []
-    if isinstance(model, Function) and not (model.output_stated and setup.suite.model.output):
+    if isinstance(model, Function) and not (setup.suite.model.output if model.gives_score else model.output_stated):
         found.append(f"The model's output was read as {'labels' if model.labels_only else model.output}.")
     inferred = [feature for feature in setup.space.features if not feature.stated & {"type", "levels", "one_hot"}]
     for kind, plural in (("category", "categories"), ("date", "dates")):

@@ -43,7 +43,8 @@ def find_reservations(setup: Setup, reading: Reading, findings: Findings, baseli
     @cache
     def reservations() -> list[Reservation]:
         if reading.goal_unseen:
-            return [Reservation(nothing, lambda _: _UNSEEN, absolute=True)]
+            reason = _UNSEEN_SCORE if setup.candidate.victim.bands else _UNSEEN
+            return [Reservation(nothing, lambda _: reason, absolute=True)]
         try:
             return of(frozen_flips, _frozen) + of(frozen_blanks, _frozen_blank) + of(unstated_blanks, _blank)
         except CapReached:
@@ -56,6 +57,10 @@ _CAPPED = "but `max_queries` ran out before blanks and fields out of the budget'
 _UNSEEN = (
     "but no row of either table gets the class that the attacker wants, so the model may be misread. "
     "Check `model.output` and `model.threshold`, or confirm the reading with `data.prediction`."
+)
+_UNSEEN_SCORE = (
+    "but no row of either table has a score that the attacker wants, so the score may be on another scale. "
+    "Check `model.bands` or `threat.gain`, or confirm the reading with `data.prediction`."
 )
 
 

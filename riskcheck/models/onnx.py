@@ -45,7 +45,7 @@ class Graph:
             return Graph(session, labels)
         if len(scores) > 1:
             raise InputError(f"expected an ONNX graph with one output of scores; found {len(scores)}")
-        return Graph(session, scores + labels)
+        return Graph(session, scores if output == "score" else scores + labels)
 
     def __call__(self, given: Any) -> list[Any]:
         slots = self.session.get_inputs()

@@ -8,7 +8,7 @@ import numpy as np
 
 from riskcheck.errors import InputError
 from riskcheck.models.base import Opaque
-from riskcheck.models.estimator import Estimator, fitted_reader, settings_of
+from riskcheck.models.estimator import Estimator, fitted_reader, is_regressor, settings_of
 from riskcheck.models.objects import qualified
 from riskcheck.models.outputs import as_scores
 from riskcheck.models.preprocessing.lifting import Lifter
@@ -59,7 +59,7 @@ class Regressor(Estimator):
 
 
 def from_regressor(native: Any, parts: Parts, spec: ModelSpec, columns: list[str], signature: Signature) -> Regressor:
-    method = "score_samples" if hasattr(parts.last, "fit_predict") and hasattr(native, "score_samples") else "predict"
+    method = "score_samples" if hasattr(native, "score_samples") else "predict"
     reader: Reader
     if Points.matches(native):
         reader = Points(native)
@@ -71,7 +71,7 @@ def from_regressor(native: Any, parts: Parts, spec: ModelSpec, columns: list[str
         remedy = "To band a class's probability, or move it by a `gain`, name that class as `score`, with no `output`"
         raise InputError(f"expected a model that gives one number a row; {reader.kind} gives classes. {remedy}")
     reader.gives_score = True
-    if native is parts.last and hasattr(reader, "predict_score"):
+    if native is parts.last and hasattr(reader, "predict_score") and not is_regressor(native):
         native, method = reader, "predict_score"
     if not hasattr(native, method):
         raise InputError(f"expected a model; found a {type(native).__name__} that does not predict")

@@ -42,7 +42,7 @@ class Subject:
     @property
     def attackable(self) -> np.ndarray:
         """The audit rows that the attacked ones are, or were sampled from."""
-        return self.eligible & self.wants.any(axis=1)[self.predicted]
+        return self.eligible & self.wants[self.predicted].any(axis=1)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -62,7 +62,7 @@ class Subject:
         """The suite's threat against a sample of the `eligible` rows that do not have the goal's class yet."""
         threat = self.suite.threat
         strata = predicted if self.goal is None else np.zeros_like(predicted)
-        chosen = sample_by_class(eligible & self.wants.any(axis=1)[predicted], strata, most, self.suite.seed)
+        chosen = sample_by_class(eligible & self.wants[predicted].any(axis=1), strata, most, self.suite.seed)
         return Problem(
             self.victim,
             self.victim.space,

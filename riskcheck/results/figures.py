@@ -15,7 +15,7 @@ def figure(metric: str, value: float | None) -> str:
     """A metric's value as a reader expects it."""
     if value is None:
         return "not measured"
-    if kind_of(metric).is_total:
+    if kind_of(metric).is_total or kind_of(metric).is_amount:
         return total(value)
     return share(value) if kind_of(metric).is_share else f"{value:.4g}"
 

@@ -13,6 +13,7 @@ class MetricKind:
     searched: bool = False  # a weak search would move it the good way
     holds_flips: bool = False  # a gate on it holds down the flips of all attacks together
     is_total: bool = False  # it adds up over rows, in the units of `data.weight`
+    is_amount: bool = False  # in the label's own units
 
 
 def _of_flips(meaning: str, good: Literal["low", "high"], is_share: bool = True) -> MetricKind:
@@ -32,8 +33,10 @@ OF_AUDIT = {
     "accuracy": MetricKind("Accuracy on the unedited rows", "high", "table"),
     "balanced_accuracy": MetricKind("Balanced accuracy on the unedited rows", "high", "table"),
     "auc": MetricKind("The area under the ROC curve on the unedited rows", "high", "table"),
-    "mae": MetricKind("The mean absolute error on the unedited rows", "low", "table", is_share=False),
-    "rmse": MetricKind("The root mean squared error on the unedited rows", "low", "table", is_share=False),
+    "mae": MetricKind("The mean absolute error on the unedited rows", "low", "table", is_share=False, is_amount=True),
+    "rmse": MetricKind(
+        "The root mean squared error on the unedited rows", "low", "table", is_share=False, is_amount=True
+    ),
     "invalid_row_rate": MetricKind("The share of real rows that break the suite's rules", "low", "table"),
     "unexpected_row_rate": MetricKind("The share of real rows that break the stated expectations", "low", "table"),
 }

@@ -191,6 +191,14 @@ def test_any_other_regressor_is_searched_and_never_proved(model):
     np.testing.assert_allclose(edits.perceptibility, brute_force(problem), rtol=1e-6)
 
 
+def test_an_onnx_regressor_gives_its_score():
+    skl2onnx = pytest.importorskip("skl2onnx")
+    model = linear_model.LinearRegression().fit(X.to_numpy(), PRICES)
+    Path("model.onnx").write_bytes(skl2onnx.to_onnx(model, X.to_numpy(np.float32)).SerializeToString())
+    victim = pose("model.onnx", X, "a fall").victim
+    np.testing.assert_allclose(victim.scores(victim.reference)[:, 0], model.predict(X.to_numpy()), rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [

@@ -14,11 +14,13 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier, 
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
+from riskcheck.attacks.minimal import minimal
 from riskcheck.plugins import load_plugin
 from riskcheck.problem.judge import judge
+from riskcheck.problem.parallel import executor
 from riskcheck.testing.problems import brute_force
 from tests.fixtures import mixed
 from tests.fixtures.answers import assert_exact, assert_matches_brute_force, solve
@@ -90,7 +92,11 @@ def test_random_models_match_brute_force(seed, kind, form, norm, constraints):
     random = np.random.default_rng(seed)
     labels = X @ random.normal(size=3) / 4 + np.sin(X @ random.normal(size=3)) + random.normal(0, 3)
     model = kind() if kind is LinearRegression else kind(n_estimators=8, learning_rate=0.5, random_state=0)
-    problem = pose(model.fit(X, labels), X, form, rows=12, norm=norm, constraints=constraints)
+    spec, threat = FORMS[form]
+    if spec:  # midway between two scores, a `top` share is often within rounding of a third
+        low, high = np.quantile(model.fit(X, labels).predict(X[:12]), [0.35, 0.6]) + random.uniform([-0.1, 0], [0, 0.1])
+        spec = {"bands": ["low", low, "middle", high, "high"]}
+    problem = pose(model.fit(X, labels), X, (spec, threat), rows=12, norm=norm, constraints=constraints)
     edits, proposal = solve(problem)
     least = brute_force(problem)
     np.testing.assert_allclose(edits.perceptibility, least, rtol=1e-6)
@@ -216,6 +222,38 @@ def test_a_networks_probability_is_bounded(outputs, form):
 def test_a_perceptron_on_a_scaled_target_is_bounded():
     mlp = make_pipeline(StandardScaler(), MLPRegressor(hidden_layer_sizes=[8], max_iter=60, random_state=0))
     assert_sound(pose(TransformedTargetRegressor(mlp, transformer=StandardScaler()).fit(X, PRICES), X, "a fall"), 0.8)
+
+
+def test_a_network_that_ends_in_a_curve_is_searched_by_its_gradients():
+    features = {"branch": {"type": "integer", "step": 10}, "*": {"step": 1}}
+    problem = pose(torch.nn.Sequential(network(1, 2, 0), torch.nn.Softplus()), GRID, "a fall", features=features)
+    edits, proposal = solve(problem)
+    assert proposal.lower_bounds is None and "gradients" in proposal.method
+    np.testing.assert_allclose(edits.perceptibility, brute_force(problem), rtol=1e-6)
+
+
+def test_a_skorch_regressor_is_bounded():
+    net = pytest.importorskip("skorch").NeuralNetRegressor(network()).initialize()
+    features = {"branch": {"type": "integer", "step": 10}, "*": {"step": 1}}
+    assert_sound(pose(net, GRID, "higher band", features=features), 0.8)
+
+
+@pytest.mark.parametrize("last", [LinearRegression(), GradientBoostingRegressor(n_estimators=10)])
+def test_a_ratio_that_the_pipeline_computes(last):
+    ratio = FunctionTransformer(lambda rows: rows.assign(share=rows["amount"] / (rows["count"] + 1)))
+    assert_sound(pose(make_pipeline(ratio, last).fit(X, PRICES), X, "a fall"), 1)
+
+
+def test_a_gain_is_the_same_on_a_dask_cluster():
+    distributed = pytest.importorskip("distributed")
+    problem = pose(TREES, X, "a fall")
+    with (
+        distributed.LocalCluster(
+            n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        executor(cluster.scheduler_address) as execute,
+    ):
+        assert (execute(minimal, problem, lambda _: None).rows == minimal(problem).rows).all()
 
 
 @pytest.mark.parametrize("form", FORMS)

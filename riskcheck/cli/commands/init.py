@@ -47,7 +47,7 @@ def init(
     spec = {
         "uri": model,
         "classes": classes,
-        "bands": bands and [_number(item) if index % 2 else item for index, item in enumerate(bands)],
+        "bands": [_number(item) if index % 2 else item for index, item in enumerate(bands or ())] or None,
         "score": score,
         "inputs": inputs,
         "trust_pickle": trust_pickle,

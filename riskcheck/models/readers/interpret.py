@@ -23,7 +23,7 @@ from riskcheck.space import Space
 from riskcheck.text import counted
 
 MODELS = [f"{private}ExplainableBoosting{kind}" for private in ("", "DP") for kind in ("Classifier", "Regressor")]
-LINKS = {
+LINKS: dict[str, Any] = {
     "logit": logistic_link,
     "mlogit": logistic_link,
     "identity": score_link,

@@ -24,7 +24,7 @@ from riskcheck.text import counted
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything this near to zero as zero
 OBJECTIVES = ("binary", "cross_entropy", "multiclass", "multiclassova")
-CURVES = {  # from a regressor's sum to its score
+CURVES: dict[str, Any] = {  # from a regressor's sum to its score
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), np.positive),
     **dict.fromkeys(("lambdarank", "rank_xendcg", "custom"), np.positive),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), np.exp),
