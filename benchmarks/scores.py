@@ -74,7 +74,7 @@ def compare(frame: pd.DataFrame, rows: int) -> pd.DataFrame:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, metavar="FOLDER")
-    parser.add_argument("--rows", type=int, default=128)
+    parser.add_argument("--rows", type=int, default=384)
     options = parser.parse_args(argv)
     with threadpool_limits(1):
         for name, size in (("default_credit_card", (30_000, 23)), ("url_phishing", (6_000, 87))):
