@@ -53,7 +53,7 @@ def find_reservations(setup: Setup, reading: Reading, findings: Findings, baseli
     return reservations
 
 
-_CAPPED = "but `max_queries` ran out before blanks and fields out of the budget's reach were tried. Raise it."
+_CAPPED = "but `max_queries` ran out before blanks and fields out of the budget's reach were tried. Raise that cap."
 _UNSEEN = (
     "but no row of either table gets the class that the attacker wants, so the model may be misread. "
     "Check `model.output` and `model.threshold`, or confirm the reading with `data.prediction`."

@@ -46,7 +46,7 @@ def segments_of(setup: Setup, by: str) -> Segments:
     numbers = calendar.days(column) if calendar else column.to_numpy(float, na_value=np.nan)
     edges = _edges(numbers[np.isfinite(numbers)])
     if setup.suite.tracking.samples:
-        ranges = _ranges([iso(edge) if calendar else amount(edge) for edge in edges])
+        ranges = _ranges([iso(edge) if calendar else amount(_roundest(edge, numbers)) for edge in edges])
     else:  # an edge is some row's value
         ranges = [f"bin {number} of {len(edges) + 1}" for number in range(1, len(edges) + 2)]
     codes = np.where(np.isnan(numbers), len(ranges), np.searchsorted(edges, numbers))
@@ -57,6 +57,13 @@ def _edges(numbers: np.ndarray) -> np.ndarray:
     """The greatest value of each bin but the last. Equal values share a bin, and no bin is empty."""
     quantiles = np.quantile(numbers, np.arange(1, BINS) / BINS, method="lower")
     return np.unique(np.minimum(quantiles, numbers[numbers < numbers.max()].max()))
+
+
+def _roundest(edge: float, numbers: np.ndarray) -> float:
+    """The number of fewest digits that parts the same rows."""
+    following = numbers[numbers > edge].min()
+    options = (float(f"{each:.{digits}g}") for digits in range(1, 18) for each in (edge, (edge + following) / 2))
+    return next(option for option in options if edge <= option < following)
 
 
 def _ranges(edges: list[str]) -> list[str]:

@@ -17,7 +17,7 @@ def figure(metric: str, value: float | None) -> str:
         return "not measured"
     if kind_of(metric).is_total or kind_of(metric).is_amount:
         return total(value)
-    return share(value) if kind_of(metric).is_share else f"{value:.4g}"
+    return share(value) if kind_of(metric).is_share else size(value)
 
 
 def total(value: float) -> str:
@@ -29,15 +29,15 @@ def total(value: float) -> str:
 
 
 def size(value: float) -> str:
-    """The size of an edit, or a budget, with no exponent unless it is minute."""
+    """The size of an edit, a budget or an error, with no exponent unless it is minute."""
     if 1e-6 <= value < 1e-4:
         return f"{value:.7f}".rstrip("0")
     return f"{value:,.0f}" if 1000 <= value < 1e15 else f"{value:.4g}"
 
 
-def rounded(score: float) -> str:
-    """A model's score, to five digits."""
-    return amount(float(f"{score:.5g}"))
+def rounded(value: float) -> str:
+    """To five digits, or else to the unit."""
+    return amount(round(value) if 1e5 <= abs(value) < 1e15 else float(f"{value:.5g}"))
 
 
 def amount(value: float) -> str:

@@ -21,14 +21,16 @@ def _of_flips(meaning: str, good: Literal["low", "high"], is_share: bool = True)
 
 
 OF_AUDIT = {
-    "flip_rate": _of_flips("The share of decisions that an unnoticed edit changes", "low"),
-    "weighted_flip_rate": _of_flips("The share of the exposure whose decision an unnoticed edit changes", "low"),
+    "flip_rate": _of_flips("The share of decisions that an edit within the budget changes", "low"),
+    "weighted_flip_rate": _of_flips(
+        "The share of the exposure whose decision an edit within the budget changes", "low"
+    ),
     "exposure": replace(
-        _of_flips("The exposure whose decision an unnoticed edit changes", "low", is_share=False), is_total=True
+        _of_flips("The exposure whose decision an edit within the budget changes", "low", is_share=False), is_total=True
     ),
     "proved_safe_rate": _of_flips("The share of decisions proved safe", "high"),
     "undecided_rate": MetricKind("The share of decisions neither flipped nor proved safe", "low", "attacked"),
-    "median_perceptibility": _of_flips("The perceptibility needed to flip the median row", "high", is_share=False),
+    "median_perceptibility": _of_flips("The size of the edit that flips the median row", "high", is_share=False),
     "flip_rate_increase": _of_flips("The rise in the flip rate over the baseline's", "low"),
     "accuracy": MetricKind("Accuracy on the unedited rows", "high", "table"),
     "balanced_accuracy": MetricKind("Balanced accuracy on the unedited rows", "high", "table"),

@@ -71,7 +71,7 @@ def with_cap_doubt(findings: Findings) -> Findings:
     meter = findings.problem.victim.model.meter
     if not meter.cut_short:
         return findings
-    doubt = f"`max_queries` cut the search short at {meter.cap:,} queries. Raise it, or lower `data.max_rows`"
+    doubt = f"`max_queries` cut the search short at {meter.cap:,} queries. Raise that cap, or lower `data.max_rows`"
     return replace(findings, doubts=(doubt, *findings.doubts))
 
 

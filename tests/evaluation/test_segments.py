@@ -41,5 +41,9 @@ def test_blanks_dates_and_withheld_edges():
     assert list(parts(np.arange(1500), samples=False)) == [f"size bin {number} of 5" for number in range(1, 6)]
 
 
+def test_an_edge_has_no_more_digits_than_it_needs():
+    assert next(iter(parts(np.arange(1500) * np.pi))) == "size up to 940"
+
+
 def test_a_few_numbers_stay_segments_of_their_own():
     assert list(parts(np.arange(1500) // 150)) == [f"size = {number}" for number in range(10)]

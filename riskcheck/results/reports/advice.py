@@ -32,10 +32,6 @@ def causes(result: Result) -> list[tuple[str, str]]:
     return [(wording.requirement(gate), _finding_and_remedy(gate)[0]) for gate in culprits(result)[:MOST_CAUSES]]
 
 
-def blames_flips(result: Result) -> bool:
-    return any(gate.verdict == "fail" and _counts_flips(gate) for gate in culprits(result))
-
-
 def title(result: Result) -> str:
     """The verdict and its cause in a few words, as in "FAIL accuracy 61.0%"."""
     gates = culprits(result)[:MOST_CAUSES]
@@ -75,7 +71,8 @@ def verification_steps(result: Result) -> list[Step]:
 
 def _counts_flips(gate: Gate) -> bool:
     kind = kind_of(gate.metric)
-    return kind.searched and not (gate.metric.startswith("detector.") and kind.rows == "edited")
+    asks_for_fewer = kind.good == ("low" if "<" in gate.check else "high")
+    return kind.searched and asks_for_fewer and not (gate.metric.startswith("detector.") and kind.rows == "edited")
 
 
 def _finding_and_remedy(gate: Gate) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from riskcheck.results.figures import amount, figure, share, size
+from riskcheck.results.figures import figure, rounded, share, size
 from riskcheck.results.reports import advice, wording
 from riskcheck.results.reports.charts import charts_of
 from riskcheck.results.result import FieldReach, GatePart, Result
@@ -71,7 +71,7 @@ def _values(result: Result, field: FieldReach) -> tuple[str, str]:
 
 
 def _value(value: float | str) -> str:
-    return value if isinstance(value, str) else amount(value)  # a date is text already
+    return value if isinstance(value, str) else rounded(value)  # a date is text already
 
 
 def _settings(settings: dict[str, Any]) -> str:

@@ -123,8 +123,9 @@ def gates_worst_first(result: Result) -> list[Gate]:
 def worst_first(gate: Gate) -> list[GatePart]:
     sign = -1 if "<" in gate.check else 1
 
-    def rank(part: GatePart) -> tuple[int, float]:
-        return -SEVERITY.index(part.verdict), sign * (inf if part.value is None else part.value)
+    def rank(part: GatePart) -> tuple[float, ...]:
+        badness = (sign * (inf if each is None else each) for each in (part.value, part.bound))
+        return -SEVERITY.index(part.verdict), *badness
 
     return sorted(gate.parts, key=rank)
 
