@@ -47,7 +47,7 @@ def most_gain(work: Workspace, depth: int, weights: np.ndarray, room: float, def
             test = work.tests[number]
             test.credit = (1 - share) * test.credit + share * test.gain
             test.stake = (1 - share) * test.stake + share * abs(test.gain)
-        constant += share * (credit_tests(work, depth, share) - constant)
+        constant += share * (credit_tests(work, share) - constant)
         credit_options(work, depth)
         before = bound
         bound = min(bound, constant + knapsack(work, depth, room, deficit - constant))

@@ -27,17 +27,21 @@ from riskcheck.search.trees.flips import (
     Found,
     Target,
     curve,
+    deficit_of,
     is_done,
     keep_doubt,
     keep_flip,
     may_flip,
+    neediest,
     sure_lead,
+    take_up,
 )
 from riskcheck.search.trees.layout import Workspace, open_choices
 from riskcheck.search.trees.routes import prune_trees
 
 # For strength and speed only.
 CAP_EVERY = 8  # levels of boxes, between those at which a blend's members are bounded one by one
+MOST_LINES = 3  # of a way's conditions, the neediest so many are bounded in each box
 CENTRALITY = 3  # how strongly a cut in the middle is preferred
 
 
@@ -47,6 +51,7 @@ def exhaust(work: Workspace, target: Target, found: Found, limit: float, allowan
     task = work.task[0]
     deadline = task.work + allowance
     for way in range(len(target.ways)):
+        take_up(work, target, way)
         depth = 0
         work.boxes[0].untried = 1
         while depth >= 0:
@@ -81,6 +86,23 @@ def _stays_open(work: Workspace, depth: int, target: Target, number: int, room: 
     """Whether the bounds leave the box open. If so, it is set to branch for the condition that it lacks most."""
     if len(target.stairs):
         return _blend_stays_open(work, depth, target, room)
+    if target.ways[number].terms:
+        return _curve_stays_open(work, depth, target, number, room)
+    deficit = np.nan
+    for rank in range(MOST_LINES):
+        line = neediest(target, number, work.sums, deficit)
+        deficit = deficit_of(target, line, work.sums)
+        if rank and (line < 0 or deficit < 0):  # a condition that the cheapest point meets rules out no box
+            break
+        if deficit == inf or most_gain(work, depth, target.hopeful[line], room, deficit, np.int64(0)) < deficit:
+            return False
+        if rank == 0:
+            _choose_branch(work, depth)
+    return True
+
+
+@kernel
+def _curve_stays_open(work: Workspace, depth: int, target: Target, number: int, room: float) -> bool:
     way = target.ways[number]
     lacks_some = not may_flip(target, number, work.sums, work.scores)
     greatest = -inf
@@ -96,7 +118,7 @@ def _stays_open(work: Workspace, depth: int, target: Target, number: int, room: 
         if deficit >= greatest:
             greatest = deficit
             _choose_branch(work, depth)
-    return not way.terms or curve(work.scores, way.terms, way.side) >= way.needed
+    return curve(work.scores, way.terms, way.side) >= way.needed
 
 
 @kernel

@@ -29,8 +29,8 @@ flow was rounded. The rounding of the sums themselves is left to the margin in `
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import dot, kernel
-from riskcheck.search.trees.layout import Workspace
+from riskcheck.search.compiled import kernel
+from riskcheck.search.trees.layout import Workspace, bears_on
 
 # For strength only.
 ROOT_CAPACITY = 1 - 1e-9  # just below 1, so that rounding in the flow cannot leave the root unfilled
@@ -43,16 +43,26 @@ def rank_leaves(work: Workspace, depth: int, weights: np.ndarray) -> float:
     leaves = work.leaves
     box = work.boxes[depth]
     most = 0.0
+    weighty = 0
     for tree in range(box.trees_end - box.trees):
         first = work.starts[tree]
         end = work.starts[tree + 1]
-        own = dot(weights, work.values[routes[first].leaf])
+        own = routes[first].leaf
+        span = work.spans[own]
+        if not bears_on(span, weights):
+            continue
+        work.weighty[weighty] = tree
+        weighty += 1
         for at in range(first, end):
-            leaves[at].gain = dot(weights, work.values[routes[at].leaf]) - own
+            gain = 0.0
+            for column in range(span.start, span.end):
+                gain += weights[column] * (work.values[routes[at].leaf, column] - work.values[own, column])
+            leaves[at].gain = gain
             leaves[at].twig = routes[at].twig
         _sort(leaves[first:end])
         most += leaves[first].gain
         work.task[0].work += 2 * (end - first)
+    work.weighty[weighty] = -1
     return most
 
 
@@ -75,15 +85,16 @@ def _sort(leaves: np.ndarray) -> None:
 
 
 @kernel
-def credit_tests(work: Workspace, depth: int, share: float) -> float:
+def credit_tests(work: Workspace, share: float) -> float:
     """Adds `share` of each test's credit and stake, at the present chances. Returns the bound's constant."""
     tests = work.tests
     routes = work.routes
     branches = work.branches
-    box = work.boxes[depth]
     constant = 0.0
     visits = 0
-    for tree in range(box.trees_end - box.trees):
+    for tree in work.weighty:
+        if tree < 0:
+            break
         first = work.starts[tree]
         end = work.starts[tree + 1]
         splits = range(first + 1, end)  # each route but the first begins at one

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import copy, dot, kernel
+from riskcheck.search.compiled import copy, kernel
 from riskcheck.search.stairs import least_total, most_total
 from riskcheck.search.trees.layout import Workspace, record
 
@@ -23,6 +23,7 @@ class Target(NamedTuple):
     lines: np.ndarray
     hopeful: np.ndarray  # (lines, sums): the weights to hold against `needed`
     wary: np.ndarray  # and those to hold against `enough`
+    columns: np.ndarray  # (lines, few): these include every sum that a line gives any weight
     stairs: np.ndarray  # (members, stairs); empty unless the model is a blend
 
 
@@ -46,10 +47,47 @@ def curve(scores: np.ndarray, terms: int, side: float) -> float:
 
 
 @kernel
+def _score(weights: np.ndarray, columns: np.ndarray, line: int, sums: np.ndarray) -> float:
+    score = 0.0
+    for at in range(columns.shape[1]):
+        score += weights[line, columns[line, at]] * sums[columns[line, at]]
+    return score
+
+
+@kernel
+def deficit_of(target: Target, line: int, sums: np.ndarray) -> float:
+    return target.lines[line].needed - _score(target.hopeful, target.columns, line, sums)
+
+
+@kernel
+def neediest(target: Target, number: int, sums: np.ndarray, below: float) -> int:
+    """The line of a way with the greatest deficit that is `below` this, or of all for NaN; -1 if there is none."""
+    chosen = -1
+    greatest = -inf
+    for line in range(target.ways[number].start, target.ways[number].end):
+        deficit = deficit_of(target, line, sums)
+        if deficit >= greatest and not deficit >= below:
+            chosen = line
+            greatest = deficit
+    return chosen
+
+
+@kernel
+def take_up(work: Workspace, target: Target, number: int) -> None:
+    """Notes which sums a way reads."""
+    way = target.ways[number]
+    work.read[:] = 0.0
+    for line in range(way.start, way.end):
+        for column, weight in enumerate(target.hopeful[line]):
+            if weight:
+                work.read[column] = 1.0
+
+
+@kernel
 def may_flip(target: Target, number: int, sums: np.ndarray, scores: np.ndarray) -> bool:
     way = target.ways[number]
     for line in range(way.start, way.end):
-        scores[line - way.start] = dot(target.hopeful[line], sums)
+        scores[line - way.start] = _score(target.hopeful, target.columns, line, sums)
         if scores[line - way.start] < target.lines[line].needed:
             return False
     if len(target.stairs):
@@ -64,7 +102,7 @@ def sure_lead(target: Target, number: int, sums: np.ndarray, scores: np.ndarray)
     least = inf
     lacking = 0.0
     for line in range(way.start, way.end):
-        scores[line - way.start] = dot(target.wary[line], sums)
+        scores[line - way.start] = _score(target.wary, target.columns, line, sums)
         margin = scores[line - way.start] - target.lines[line].enough
         least = min(least, margin)
         lacking += min(margin, 0.0)

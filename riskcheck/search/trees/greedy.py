@@ -9,11 +9,11 @@ It walks the whole trees, with the options of box 1. There a test's `near` is th
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import combined, dot, inlined, kernel
+from riskcheck.search.compiled import combined, inlined, kernel
 from riskcheck.search.trees.blends import blend_deficit, range_members
 from riskcheck.search.trees.bounds import most_gain
 from riskcheck.search.trees.boxes import narrow, price_tests, side_of
-from riskcheck.search.trees.flips import SAME_PRICE, Found, Target, is_done, keep_flip
+from riskcheck.search.trees.flips import SAME_PRICE, Found, Target, is_done, keep_flip, neediest, take_up
 from riskcheck.search.trees.layout import Workspace, open_choices
 from riskcheck.search.trees.routes import prune_trees
 from riskcheck.search.trees.survey import survey
@@ -36,6 +36,7 @@ def climb(work: Workspace, target: Target, found: Found, turns: int, allowance: 
     task = work.task[0]
     box = work.boxes[1]
     for way in range(len(target.ways)):
+        take_up(work, target, way)
         _pick_start(work, target, way, turns)
         if not narrow(work, np.int64(1), task.best * SAME_PRICE) or box.choices == box.choices_end:
             return
@@ -83,7 +84,6 @@ def _pick_start(work: Workspace, target: Target, number: int, turns: int) -> Non
     """Sets each stance's `start` to the bound's pick for the condition that the cheapest point lacks most."""
     task = work.task[0]
     box = work.boxes[1]
-    way = target.ways[number]
     depth = np.int64(1)
     for stance in work.stances:
         stance.start = -1
@@ -92,14 +92,7 @@ def _pick_start(work: Workspace, target: Target, number: int, turns: int) -> Non
     room = task.best * AIM - box.price if task.additive else inf
     price_tests(work, depth, room)
     prune_trees(work, depth, room)
-    chosen = way.start
-    greatest = -inf
-    for line in range(way.start, way.end):
-        deficit = target.lines[line].needed - dot(target.hopeful[line], work.sums)
-        if deficit > greatest:
-            chosen = line
-            greatest = deficit
-    weights = target.hopeful[chosen]
+    weights = target.hopeful[neediest(target, number, work.sums, np.nan)]
     if len(target.stairs):
         range_members(work, depth, target)
         if blend_deficit(work, depth, target) < inf:

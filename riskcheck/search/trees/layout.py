@@ -10,7 +10,7 @@ A field is *untouched* while its cheapest option is its own value. The *spare* f
 In `links`, a node is three entries: its test, then its left and right child. A negative child is `~leaf`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,6 +92,7 @@ ROUTE = record(
 # One side of a split that is left in a box. Route n starts with branch 2n, and its parent goes on by branch 2n + 1.
 BRANCH = record(level="f8", capacity="f8", above="i4")  # see `credits`; `above` is the branch that leads to it
 LEAF = record(gain="f8", twig="i4")
+SPAN = record(start="i4", end="i4")
 # Where the local search stands in one feature.
 STANCE = record(
     gain="f8",
@@ -127,6 +128,9 @@ class Workspace(NamedTuple):
     """One thread's memory. Pages that the search never reaches are never touched."""
 
     values: np.ndarray  # (leaves, sums)
+    spans: np.ndarray  # (leaves,): the run of sums that each one's tree adds to; with several classes, often one
+    tree_spans: np.ndarray  # (trees,): the same, for the trees of box 0
+    read: np.ndarray  # (sums,): 1 for each that the way in hand reads, else 0
     members: np.ndarray
     links: np.ndarray
     tests: np.ndarray
@@ -138,6 +142,7 @@ class Workspace(NamedTuple):
     boxes: np.ndarray
     routes: np.ndarray
     starts: np.ndarray  # each tree's first route
+    weighty: np.ndarray  # the trees that bear on the condition in hand, and then -1
     branches: np.ndarray
     leaves: np.ndarray  # of each tree's routes, best first
     folded: np.ndarray  # (boxes, sums): the base, and what the trees that were folded away add to every point
@@ -159,6 +164,14 @@ def open_choices(work: Workspace, depth: int) -> np.ndarray:
     return work.choices[box.choices : box.choices_end]
 
 
+@inlined
+def bears_on(span: Any, weights: np.ndarray) -> bool:
+    found = False
+    for column in range(span.start, span.end):
+        found |= weights[column] != 0
+    return found
+
+
 class Layout:
     """An ensemble, laid out as box 0."""
 
@@ -173,6 +186,8 @@ class Layout:
         self.links = np.concatenate([address[ensemble.roots], nodes.ravel()])
         self.ensemble = ensemble
         self.values = np.ascontiguousarray(ensemble.values[leaves], float)
+        self.tree_spans, tree_of_node = _spans(ensemble)
+        self.spans = self.tree_spans[tree_of_node[leaves]]
 
     def workspace(self) -> Workspace:
         features = len(self.ensemble.edges)
@@ -184,6 +199,9 @@ class Layout:
 
         work = Workspace(
             values=self.values,
+            spans=self.spans,
+            tree_spans=self.tree_spans,
+            read=np.ones(sums),
             members=np.array(self.ensemble.members, bool),
             links=stack(4 * len(self.links) + _SPARE, "i4"),
             tests=self.tests.copy(),
@@ -195,6 +213,7 @@ class Layout:
             boxes=np.zeros(MOST_DEPTH, BOX),
             routes=np.zeros(len(self.values) + 1, ROUTE),
             starts=np.zeros(len(self.ensemble.roots) + 1, "i4"),
+            weighty=np.zeros(len(self.ensemble.roots) + 1, "i4"),
             branches=np.zeros(2 * len(self.values), BRANCH),
             leaves=np.zeros(len(self.values), LEAF),
             folded=np.zeros((MOST_DEPTH, sums)),
@@ -226,6 +245,23 @@ class Layout:
         box["links_end"] = len(self.links)
         box["feature"] = -1
         return work
+
+
+def _spans(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
+    """Each tree's span, and each node's tree."""
+    tree_of_node = np.zeros(len(ensemble.feature), np.int64)
+    adds = np.zeros((len(ensemble.roots), len(ensemble.base)), bool)
+    nodes, trees = ensemble.roots, np.arange(len(ensemble.roots))
+    while len(nodes):
+        tree_of_node[nodes] = trees
+        inner = ensemble.feature[nodes] >= 0
+        which, sums = np.nonzero(ensemble.values[nodes[~inner]])
+        adds[trees[~inner][which], sums] = True
+        nodes, trees = np.append(ensemble.left[nodes[inner]], ensemble.right[nodes[inner]]), np.tile(trees[inner], 2)
+    spans = np.zeros(len(adds), SPAN)
+    spans["start"] = adds.argmax(axis=1)
+    spans["end"] = adds.shape[1] - adds[:, ::-1].argmax(axis=1)
+    return spans, tree_of_node
 
 
 def _distinct_tests(ensemble: Ensemble, inner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

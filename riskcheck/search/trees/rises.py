@@ -12,7 +12,7 @@ stumps are folded.
 
 import numpy as np
 
-from riskcheck.search.compiled import add, dot, kernel
+from riskcheck.search.compiled import add, kernel
 from riskcheck.search.trees.layout import Workspace, open_choices
 
 
@@ -82,9 +82,15 @@ def keep_live_tests(work: Workspace, depth: int, room: float) -> None:
 @kernel
 def weigh_rises(work: Workspace, depth: int, weights: np.ndarray) -> float:
     """Sets what each test's rise gains on its far side. Returns the sum of those that are positive."""
+    start = work.boxes[depth - 1].tests_end
+    live = work.live[start : work.boxes[depth].tests_end]
+    for number in live:
+        work.tests[number].gain = 0.0
+    for column, weight in enumerate(weights):
+        for at in range(len(live) if weight else 0):
+            test = work.tests[live[at]]
+            test.gain += weight * work.rises[start + at, column] * (1 - 2 * test.near)
     most = 0.0
-    for at in range(work.boxes[depth - 1].tests_end, work.boxes[depth].tests_end):
-        test = work.tests[work.live[at]]
-        test.gain = dot(weights, work.rises[at]) * (1 - 2 * test.near)
-        most += max(test.gain, 0.0)
+    for number in live:
+        most += max(work.tests[number].gain, 0.0)
     return most

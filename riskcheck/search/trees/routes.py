@@ -12,7 +12,7 @@ it needs more than the spare fields. Under L∞ the room is infinite, and only a
 import numpy as np
 
 from riskcheck.search.compiled import add, copy, kernel
-from riskcheck.search.trees.layout import Workspace
+from riskcheck.search.trees.layout import Workspace, bears_on
 from riskcheck.search.trees.rises import fold, is_foldable, keep_live_tests
 
 
@@ -21,6 +21,7 @@ def prune_trees(work: Workspace, depth: int, room: float) -> None:
     """Copies the parent's trees without the branches that cost `room` or more, and sums up the cheapest point.
 
     The routes of a tree lie together, parents first; a tree with only one, or with one feature, is folded away.
+    Trees that add only to sums which the way does not read are left out.
     """
     parent = work.boxes[depth - 1]
     box = work.boxes[depth]
@@ -35,6 +36,8 @@ def prune_trees(work: Workspace, depth: int, room: float) -> None:
     top = trees_end + parent.trees_end - parent.trees
     count = visits = 0
     for tree in range(parent.trees, parent.trees_end):
+        if depth == 1 and not bears_on(work.tree_spans[tree], work.read):
+            continue
         first = at = count
         bottom = top
         root = routes[first]

@@ -7,7 +7,7 @@ from numpy import inf
 from riskcheck.search.compiled import add, copy, kernel
 from riskcheck.search.trees.boxes import side_of
 from riskcheck.search.trees.flips import SAME_PRICE, Target, sure_lead
-from riskcheck.search.trees.layout import GAP, Workspace, open_choices
+from riskcheck.search.trees.layout import GAP, Workspace, bears_on, open_choices
 
 
 @kernel
@@ -44,12 +44,14 @@ def _walk_trees(work: Workspace) -> None:
     options = work.options
     values = work.values
     offset = work.boxes[0].options_end
-    columns = len(work.sums)
     visits = 0
     copy(work.folded[0], work.sums)
     for stance in work.stances:
         stance.surveyed = -1
     for tree in range(work.boxes[0].trees_end):
+        span = work.tree_spans[tree]
+        if not bears_on(span, work.read):
+            continue
         node = own = links[tree]
         while own >= 0:
             own = links[own + 1 + tests[links[own]].near]
@@ -78,7 +80,7 @@ def _walk_trees(work: Workspace) -> None:
                             end = min(end, max(test.split, at + 1))
                     leaf = links[leaf + 1 + side]
                     visits += 1
-                for column in range(columns):
+                for column in range(span.start, span.end):
                     change = values[~leaf, column] - values[~own, column]
                     work.changes[at - offset, column] += change
                     work.changes[end - offset, column] -= change

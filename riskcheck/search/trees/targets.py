@@ -61,7 +61,11 @@ class Targets:
                     entry[name] = value
         if stairs := ways[0].stairs:
             table[["needed", "enough", "error"]] = stairs.needed, stairs.enough, stairs.error
-        return Target(table, lines, weights, weights.copy(), stairs.table if stairs else np.zeros((0, 0), STAIR))
+        unread = (weights == 0) & (np.arange(weights.shape[1]) < self.sums)  # ties may give the last sum a weight
+        columns = np.argsort(unread, axis=1, kind="stable")[:, : (~unread).sum(axis=1).max()].copy()
+        return Target(
+            table, lines, weights, weights.copy(), columns, stairs.table if stairs else np.zeros((0, 0), STAIR)
+        )
 
     def open_ties(self, target: Target, victim: Victim) -> np.ndarray:
         """The lines on which one whole score, and no other, may be in doubt."""
