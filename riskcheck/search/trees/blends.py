@@ -12,6 +12,7 @@ from riskcheck.search.stairs import straighten
 from riskcheck.search.trees.bounds import most_gain
 from riskcheck.search.trees.flips import Target
 from riskcheck.search.trees.layout import Workspace
+from riskcheck.search.trees.rises import rises_of
 
 # For strength and speed only.
 MEMBER_TURNS = 2
@@ -32,9 +33,10 @@ def range_members(work: Workspace, depth: int, target: Target) -> None:
                 best = max(best, score)
             low += worst
             high += best
-        for rise in work.rises[work.boxes[depth - 1].tests_end : box.tests_end, member]:
-            low += min(sign * rise, 0.0)
-            high += max(sign * rise, 0.0)
+        for rise in rises_of(work, depth):
+            if rise.column == member:
+                low += min(sign * rise.value, 0.0)
+                high += max(sign * rise.value, 0.0)
         work.ranges[depth, 0, member] = max(low, work.ranges[depth - 1, 0, member])
         work.ranges[depth, 1, member] = min(high, work.ranges[depth - 1, 1, member])
     work.task[0].work += len(target.stairs) * (64 + work.starts[box.trees_end - box.trees] // 4)

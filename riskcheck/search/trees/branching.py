@@ -88,13 +88,13 @@ def _stays_open(work: Workspace, depth: int, target: Target, number: int, room: 
         return _blend_stays_open(work, depth, target, room)
     if target.ways[number].terms:
         return _curve_stays_open(work, depth, target, number, room)
-    deficit = np.nan
+    deficit = inf
     for rank in range(MOST_LINES):
         line = neediest(target, number, work.sums, deficit)
         deficit = deficit_of(target, line, work.sums)
         if rank and (line < 0 or deficit < 0):  # a condition that the cheapest point meets rules out no box
             break
-        if deficit == inf or most_gain(work, depth, target.hopeful[line], room, deficit, np.int64(0)) < deficit:
+        if most_gain(work, depth, target.hopeful[line], room, deficit, np.int64(0)) < deficit:
             return False
         if rank == 0:
             _choose_branch(work, depth)
@@ -201,6 +201,7 @@ def _is_full(work: Workspace, depth: int) -> bool:
         depth + 1 >= len(work.boxes)
         or box.links_end + whole.links_end >= len(work.links)
         or box.tests_end + whole.tests_end >= len(work.live)
+        or box.rises_end + whole.rises_end >= len(work.rises)
         or box.options_end + whole.options_end >= len(work.options)
         or box.choices_end + whole.choices_end >= len(work.choices)
     )

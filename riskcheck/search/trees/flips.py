@@ -56,17 +56,18 @@ def _score(weights: np.ndarray, columns: np.ndarray, line: int, sums: np.ndarray
 
 @kernel
 def deficit_of(target: Target, line: int, sums: np.ndarray) -> float:
-    return target.lines[line].needed - _score(target.hopeful, target.columns, line, sums)
+    """Finite, even for a line that nothing meets."""
+    return min(target.lines[line].needed - _score(target.hopeful, target.columns, line, sums), 1e300)
 
 
 @kernel
 def neediest(target: Target, number: int, sums: np.ndarray, below: float) -> int:
-    """The line of a way with the greatest deficit that is `below` this, or of all for NaN; -1 if there is none."""
+    """The line of a way with the greatest deficit that is `below` this; -1 if there is none."""
     chosen = -1
     greatest = -inf
     for line in range(target.ways[number].start, target.ways[number].end):
         deficit = deficit_of(target, line, sums)
-        if deficit >= greatest and not deficit >= below:
+        if greatest <= deficit < below:
             chosen = line
             greatest = deficit
     return chosen

@@ -92,7 +92,7 @@ def _pick_start(work: Workspace, target: Target, number: int, turns: int) -> Non
     room = task.best * AIM - box.price if task.additive else inf
     price_tests(work, depth, room)
     prune_trees(work, depth, room)
-    weights = target.hopeful[neediest(target, number, work.sums, np.nan)]
+    weights = target.hopeful[neediest(target, number, work.sums, inf)]
     if len(target.stairs):
         range_members(work, depth, target)
         if blend_deficit(work, depth, target) < inf:

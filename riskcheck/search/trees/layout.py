@@ -71,6 +71,8 @@ BOX = record(
     links_end="i4",
     options_end="i4",
     tests_end="i4",
+    rises="i4",
+    rises_end="i4",
     feature="i4",  # to branch on; -1 keeps the box whole
     test="i4",  # that parts the two sides; or -1, and then `cell` is the left side
     cell="i4",
@@ -92,6 +94,7 @@ ROUTE = record(
 # One side of a split that is left in a box. Route n starts with branch 2n, and its parent goes on by branch 2n + 1.
 BRANCH = record(level="f8", capacity="f8", above="i4")  # see `credits`; `above` is the branch that leads to it
 LEAF = record(gain="f8", twig="i4")
+RISE = record(value="f8", test="i4", column="i4")  # what one sum gains where a test goes right; see `rises`
 SPAN = record(start="i4", end="i4")
 # Where the local search stands in one feature.
 STANCE = record(
@@ -135,8 +138,8 @@ class Workspace(NamedTuple):
     links: np.ndarray
     tests: np.ndarray
     live: np.ndarray  # each box's tests: by feature, cuts ascending, then subsets
-    rises: np.ndarray  # (live, sums): see `rises`
-    new_rises: np.ndarray  # (tests, sums): from the trees that the box in hand has just folded
+    rises: np.ndarray  # each box's
+    slots: np.ndarray  # (tests, sums): where in `rises` each was last put
     options: np.ndarray  # each box's options: by feature, cells ascending
     choices: np.ndarray
     boxes: np.ndarray
@@ -193,6 +196,7 @@ class Layout:
         features = len(self.ensemble.edges)
         sums = self.values.shape[1]
         cells = sum(len(edges) + 2 for edges in self.ensemble.edges)
+        most_rises = min(len(self.tests) * sums, int((self.spans["end"] - self.spans["start"]).sum()))
 
         def stack(size: int, dtype: np.dtype | str) -> np.ndarray:
             return np.zeros(8 * size + _SPARE, dtype)
@@ -206,8 +210,8 @@ class Layout:
             links=stack(4 * len(self.links) + _SPARE, "i4"),
             tests=self.tests.copy(),
             live=stack(4 * len(self.tests), "i4"),
-            rises=stack(4 * len(self.tests), np.dtype(("f8", (sums,)))),
-            new_rises=np.zeros((len(self.tests), sums)),
+            rises=stack(4 * most_rises, RISE),
+            slots=np.zeros((len(self.tests), sums), "i4"),
             options=stack(cells, OPTION),
             choices=stack(features, CHOICE),
             boxes=np.zeros(MOST_DEPTH, BOX),
@@ -243,6 +247,7 @@ class Layout:
         box["tests_end"] = len(self.tests)
         box["trees_end"] = len(self.ensemble.roots)
         box["links_end"] = len(self.links)
+        box["rises"] = box["rises_end"] = most_rises  # it has none, but no box is larger than box 0
         box["feature"] = -1
         return work
 

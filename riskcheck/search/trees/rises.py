@@ -10,10 +10,12 @@ deeper box visits those trees again. A gap does not lie in order with the cuts, 
 stumps are folded.
 """
 
+from typing import Any
+
 import numpy as np
 
-from riskcheck.search.compiled import add, kernel
-from riskcheck.search.trees.layout import Workspace, open_choices
+from riskcheck.search.compiled import inlined, kernel
+from riskcheck.search.trees.layout import Workspace
 
 
 @kernel
@@ -27,8 +29,22 @@ def is_foldable(routes: np.ndarray, tests: np.ndarray) -> bool:
 
 
 @kernel
-def fold(work: Workspace, root: int, folded: np.ndarray) -> None:
-    """Goes through the leaves from left to right, and adds each rise to `new_rises`."""
+def inherit_rises(work: Workspace, depth: int, room: float) -> None:
+    """Starts a box's rises with its parent's. One whose test can go only one way has become a constant."""
+    parent = work.boxes[depth - 1]
+    box = work.boxes[depth]
+    box.rises = box.rises_end = parent.rises_end
+    for rise in rises_of(work, depth - 1):
+        test = work.tests[rise.test]
+        if rise.value and test.extra < room:
+            _append(work, box, rise.test, rise.column, rise.value)
+        else:
+            work.folded[depth, rise.column] += rise.value * test.near
+
+
+@kernel
+def fold(work: Workspace, depth: int, root: int) -> None:
+    """Goes through a tree's leaves from left to right, and adds each step to the box's rises."""
     links = work.links
     values = work.values
     cell = crossed = last_leaf = -1
@@ -41,56 +57,61 @@ def fold(work: Workspace, root: int, folded: np.ndarray) -> None:
             if not right and (ahead < 0 or work.tests[number].cut < work.tests[ahead].cut):
                 ahead = number
             node = links[node + 1 + right]
-        if crossed < 0:
-            add(values[~node], folded)
-        else:
-            for column in range(len(folded)):
-                work.new_rises[crossed, column] += values[~node, column] - values[last_leaf, column]
+        leaf = ~node
+        for column in range(work.spans[leaf].start, work.spans[leaf].end):
+            if crossed < 0:
+                work.folded[depth, column] += values[leaf, column]
+            else:
+                _add_rise(work, work.boxes[depth], crossed, column, values[leaf, column] - values[last_leaf, column])
         if ahead < 0:
             return
-        last_leaf = ~node
+        last_leaf = leaf
         crossed = ahead
         cell = work.tests[ahead].cut
 
 
+@inlined
+def _add_rise(work: Workspace, box: Any, test: int, column: int, value: float) -> None:
+    slot = work.slots[test, column]
+    if box.rises <= slot < box.rises_end and work.rises[slot].test == test and work.rises[slot].column == column:
+        work.rises[slot].value += value
+    else:
+        _append(work, box, test, column, value)
+
+
+@inlined
+def _append(work: Workspace, box: Any, test: int, column: int, value: float) -> None:
+    rise = work.rises[box.rises_end]
+    rise.value = value
+    rise.test = test
+    rise.column = column
+    work.slots[test, column] = box.rises_end
+    box.rises_end += 1
+
+
 @kernel
-def keep_live_tests(work: Workspace, depth: int, room: float) -> None:
-    """Lists the tests that a tree or a rise still depends on, and adds the cheapest point's rises to its sums."""
-    rises = work.rises
-    end = work.boxes[depth - 1].tests_end
-    for choice in open_choices(work, depth):
-        start = end
-        for at in range(choice.tests, choice.tests_end):
-            number = work.live[at]
-            test = work.tests[number]
-            if test.extra < room:
-                matters = test.seen > 0
-                for column in range(len(work.sums)):
-                    rises[end, column] = rise = rises[at, column] + work.new_rises[number, column]
-                    work.new_rises[number, column] = 0.0
-                    work.sums[column] += rise * test.near
-                    matters |= rise != 0
-                work.live[end] = number
-                end += matters
-            elif test.near:
-                add(rises[at], work.folded[depth])
-        choice.tests = start
-        choice.tests_end = end
-    work.boxes[depth].tests_end = end
+def apply_rises(work: Workspace, depth: int) -> None:
+    """Adds the rises to the cheapest point's sums, and keeps their tests live."""
+    for rise in rises_of(work, depth):
+        test = work.tests[rise.test]
+        work.sums[rise.column] += rise.value * test.near
+        test.seen |= rise.value != 0
 
 
 @kernel
 def weigh_rises(work: Workspace, depth: int, weights: np.ndarray) -> float:
-    """Sets what each test's rise gains on its far side. Returns the sum of those that are positive."""
-    start = work.boxes[depth - 1].tests_end
-    live = work.live[start : work.boxes[depth].tests_end]
-    for number in live:
+    """Sets what each test's rises gain on its far side. Returns a bound on what all of them gain."""
+    for number in work.live[work.boxes[depth - 1].tests_end : work.boxes[depth].tests_end]:
         work.tests[number].gain = 0.0
-    for column, weight in enumerate(weights):
-        for at in range(len(live) if weight else 0):
-            test = work.tests[live[at]]
-            test.gain += weight * work.rises[start + at, column] * (1 - 2 * test.near)
     most = 0.0
-    for number in live:
-        most += max(work.tests[number].gain, 0.0)
+    for rise in rises_of(work, depth):
+        test = work.tests[rise.test]
+        gain = weights[rise.column] * rise.value * (1 - 2 * test.near)
+        test.gain += gain
+        most += max(gain, 0.0)
     return most
+
+
+@inlined
+def rises_of(work: Workspace, depth: int) -> np.ndarray:
+    return work.rises[work.boxes[depth].rises : work.boxes[depth].rises_end]

@@ -12,8 +12,8 @@ it needs more than the spare fields. Under L∞ the room is infinite, and only a
 import numpy as np
 
 from riskcheck.search.compiled import add, copy, kernel
-from riskcheck.search.trees.layout import Workspace, bears_on
-from riskcheck.search.trees.rises import fold, is_foldable, keep_live_tests
+from riskcheck.search.trees.layout import Workspace, bears_on, open_choices
+from riskcheck.search.trees.rises import apply_rises, fold, inherit_rises, is_foldable
 
 
 @kernel
@@ -31,6 +31,7 @@ def prune_trees(work: Workspace, depth: int, room: float) -> None:
     branches = work.branches
     folded = work.folded[depth]
     copy(work.folded[depth - 1], folded)
+    inherit_rises(work, depth, room)
     work.sums[:] = 0.0
     box.trees = trees_end = parent.links_end
     top = trees_end + parent.trees_end - parent.trees
@@ -90,7 +91,7 @@ def prune_trees(work: Workspace, depth: int, room: float) -> None:
             count = first
             add(work.values[root.leaf], folded)
         elif is_foldable(routes[first:count], tests):
-            fold(work, links[trees_end], folded)
+            fold(work, depth, links[trees_end])
             visits += 2 * (count - first)
             count = first
             top = bottom
@@ -99,12 +100,13 @@ def prune_trees(work: Workspace, depth: int, room: float) -> None:
             add(work.values[root.leaf], work.sums)
             for route in routes[first + 1 : count]:
                 tests[route.test].seen = 1
-    keep_live_tests(work, depth, room)
+    apply_rises(work, depth)
     add(folded, work.sums)
     box.trees_end = trees_end
     box.links_end = top
     work.starts[trees_end - box.trees] = count
     work.task[0].work += visits + count
+    _keep_seen_tests(work, depth)
 
 
 @kernel
@@ -115,3 +117,16 @@ def _paid_for(feature: int, at: int, routes: np.ndarray, tests: np.ndarray) -> f
             paid = max(paid, tests[routes[at].test].extra)
         at = routes[at].parent
     return paid
+
+
+@kernel
+def _keep_seen_tests(work: Workspace, depth: int) -> None:
+    end = work.boxes[depth - 1].tests_end
+    for choice in open_choices(work, depth):
+        start = end
+        for at in range(choice.tests, choice.tests_end):
+            work.live[end] = work.live[at]
+            end += work.tests[work.live[at]].seen
+        choice.tests = start
+        choice.tests_end = end
+    work.boxes[depth].tests_end = end

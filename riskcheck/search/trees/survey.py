@@ -32,7 +32,7 @@ def survey(work: Workspace, target: Target, way: int) -> float:
     for index, choice in enumerate(open_choices(work, 1)):
         work.stances[index].front = end
         end = work.stances[index].front_end = _list_front(work, choice, end)
-    work.task[0].work += (box.options_end - offset) // 2
+    work.task[0].work += (box.options_end - offset) * (columns + target.ways[way].end - target.ways[way].start) // 4
     return margin
 
 

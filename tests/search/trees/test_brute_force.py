@@ -9,7 +9,7 @@ from tests.fixtures.forests import MODELS, inside, least_flips, random_problem, 
 from tests.fixtures.threats import FORMS
 
 
-@pytest.mark.parametrize(("seed", "classes"), [(0, 2), (1, 2), (2, 2), (3, 3), (4, 3), (5, 4)])
+@pytest.mark.parametrize(("seed", "classes"), [(0, 2), (1, 2), (2, 2), (3, 3), (4, 3), (5, 4), (6, 7), (7, 7)])
 @pytest.mark.parametrize("kind", MODELS)
 def test_the_search_equals_brute_force(kind, classes, seed):
     hold_to_brute_force(random_problem(seed, kind, classes))
