@@ -145,7 +145,9 @@ def _blank_flips(findings: Findings, fields: np.ndarray) -> Uncovered:
     problem = findings.problem[~findings.flipped]
     indices = np.flatnonzero(fields)
     gaps = np.isnan(problem.victim.reference[:ROWS_OF_PATTERNS, indices])
-    patterns = Counter(tuple(indices[row]) for row in gaps[gaps.sum(axis=1) > 1]).most_common(MOST_PATTERNS)
+    counts = gaps.sum(axis=1)
+    together = gaps[(counts > 1) & (counts <= problem.space.max_fields)]
+    patterns = Counter(tuple(indices[row]) for row in together).most_common(MOST_PATTERNS)
     used = np.zeros(problem.rows.shape, bool)
     with problem.victim.spending("coverage"):
         for index in indices.tolist():

@@ -39,6 +39,7 @@ class Cost:
         tolled = np.isin(np.arange(len(features)), list(self.tolls))
         # The ordered features whose size is not in proportion to their change.
         self.lumpy = ordered & ((self.fixed > 0) | (self._rates == 0) | tolled)
+        self.flat = ordered & (self._rates == 0) & ~tolled  # those of them for which distance costs nothing
         usual = np.where(self._rates > 0, self.rates(self._scales), self.fixed)
         self.units = np.where(usual > 0, usual, 1)  # coordinates for a search: about the size of one encoded unit
 

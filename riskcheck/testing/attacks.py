@@ -13,6 +13,7 @@ from riskcheck.problem.parallel import Attack
 from riskcheck.testing.problems import pose
 
 ROWS = 600  # enough for an attack to divide them among workers
+FEW_ROWS = 40
 
 
 def check_attack(attack: Attack) -> None:
@@ -34,3 +35,8 @@ def check_attack(attack: Attack) -> None:
         assert not any(proposal.lower_bounds > least + 1e-9), "a lower bound lies above the row's least flip"
     assert_array_equal(attack(problem).rows, rows, "the same seed gave other edits; draw from `problem.random()`")
     assert_array_equal(attack(replace(problem, workers=3)).rows, rows, "more workers gave other edits")
+
+    tolerances = {"x0": {"tolerance": "any"}, "x*": {"tolerance": "50%"}}
+    problem = pose(model, table[:FEW_ROWS], tolerances, max_fields=2)
+    legal = problem.space.legal(problem.rows, attack(problem).rows)
+    assert legal.all(), "under tolerances and `max_fields`, an edit is illegal; pass it through `space.project`"

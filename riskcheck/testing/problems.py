@@ -12,15 +12,16 @@ from riskcheck.runner.inputs import prepare
 MOST_VALUES = 1000  # of one feature, for brute force
 
 
-def pose(model: Any, table: pd.DataFrame, features: dict[str, Any]) -> Problem:
+def pose(model: Any, table: pd.DataFrame, features: dict[str, Any], max_fields: int | None = None) -> Problem:
     """Asks for any other class for each row of the table. `features` is that section of a suite."""
     suite = {
         "name": "contract",
         "features": features,
-        "importance": "uniform",
-        "threat": {"goal": "any", "budget": 0.5},
+        "threat": {"goal": "any", "budget": 0.5, "max_fields": max_fields},
         "gates": ["flip_rate <= 0.1"],
     }
+    if not any({"tolerance", "cost"} & set(entry) for entry in features.values()):
+        suite["importance"] = "uniform"
     return prepare(suite, model=model, audit=table, reference=table).candidate.problem
 
 

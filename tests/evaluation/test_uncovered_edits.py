@@ -26,6 +26,7 @@ def test_blanks_that_real_rows_leave_together_are_tried_together():
     result = audited(model, table.dropna(), table, budget=0.01)
     assert result.verdict == "inconclusive"
     assert "`score`, `accounts` blank" in result.gates[0].reason
+    assert audited(model, table.dropna(), table, budget=0.01, threat={"max_fields": 1}).passed
 
 
 def test_a_model_may_refuse_a_blank_in_some_rows_only():

@@ -35,6 +35,7 @@ BROKEN = {
     "illegal": lambda problem: Proposal(problem.rows + 100),
     "no edit flips": lambda problem: Proposal(problem.rows),
     "lower bound": lambda problem: replace(mirror(problem), lower_bounds=np.full(len(problem), 0.1)),
+    "`max_fields`": mirror,
     "same seed": lambda problem: Proposal(-problem.rows + 1 / next(CALLS)),
     "more workers": lambda problem: Proposal(-problem.rows / problem.workers),
 }

@@ -19,6 +19,7 @@ PATIENCE = 3  # rounds without progress before a row starts again
 PROGRESS = 0.05  # the share of its missing lead that an anchor must gain to count as progress
 TRIES_A_START = 32
 SHOTS = 12  # random edits in each round, so that the rate at which they find pockets shows whether any are left
+REDRAWS = 24
 MOST_STALLS = 2  # a row within the budget is left alone after it has stalled this often
 # the first two options of every feature
 ANCHOR = 0
@@ -78,6 +79,9 @@ class _LocalSearch:
 
         edits = moves.space.derive(moves.old, np.take_along_axis(options, picks, axis=1))
         others = self._others(rows, moves, edits[:, :1], self.limit(rows, moves, margin))
+        if moves.cost.flat.any():  # such a feature's whole range is in reach, and two probes see little of it
+            redrawn = moves.redrawn(edits[:, :1].repeat(REDRAWS, axis=1), oracle.best.rows, limit[..., None])
+            others = np.concatenate([others, moves.snap(redrawn)], axis=1)
         edits = moves.repair(np.concatenate([edits, others], axis=1))
         leads = oracle.ask(rows, edits, ~moves.repeats(edits))
         costs = moves.costs(edits)

@@ -131,16 +131,25 @@ class Moves:
             values = np.where(may_blank & affordable & (self.random.random(sizes.shape) < 1 / 3), np.nan, values)
         return values
 
+    def redrawn(self, edits: np.ndarray, flips: np.ndarray, radius: np.ndarray) -> np.ndarray:
+        """The edits with other values where those cost nothing more, not yet snapped. Some come from any of `flips`."""
+        lent = np.take_along_axis(flips, self.random.integers(len(flips), size=edits.shape[1:]), axis=0)
+        values = np.where(self.random.random(edits.shape) < 0.3, lent, self.fresh(np.zeros(edits.shape), radius))
+        paid_for = self.cost.flat & (self.edited(edits) | (self.least == 0))
+        return np.where(paid_for & (self.random.random(edits.shape) < 0.7), values, edits)
+
     def _anywhere(self, rises: np.ndarray) -> np.ndarray:
-        """Values at any distance: those of real rows, among which a model has its cuts, and others up to the ends."""
+        """Values at any distance: up to the ends, those of real rows, and amounts of any order of magnitude."""
         nearest = np.where(rises, self.above, self.below)
         end = np.where(rises, self.high, self.low)
         kind, chance = self.random.random((2, *rises.shape))
         with np.errstate(invalid="ignore"):  # where there is no room
-            values = nearest + (end - nearest) * np.where(kind < 0.3, 1, chance**2)
+            values = nearest + (end - nearest) * np.where(kind < 0.25, 1, chance**2)
         drawn = self.random.integers(len(self.reference), size=rises.shape)
         real = self.reference[drawn, np.arange(rises.shape[-1])]
-        return np.where((kind > 0.55) & (real >= self.low) & (real <= self.high) & (real != self.old), real, values)
+        magnitude = np.minimum(self.spans / 2, self.space.scales) * 1e-4**chance
+        real = np.where(kind > 0.85, np.where(rises | (self.low >= 0), magnitude, -magnitude), real)
+        return np.where((kind > 0.5) & (real >= self.low) & (real <= self.high) & (real != self.old), real, values)
 
     def snap(self, edits: np.ndarray) -> np.ndarray:
         return self.space.snap(self.old, edits)
@@ -222,6 +231,9 @@ class Moves:
         movable = self.least <= radius + TOLERANCE
         lots = np.where(movable, self.random.random(shape), np.inf)
         chosen = movable & (lots <= np.maximum(share, lots.min(axis=-1, keepdims=True)))
+        if self.cost.flat.any():  # what is free is seldom left unused
+            lots = np.where(self.cost.flat & (self.least == 0), lots / 3, lots)
+            chosen |= movable & (lots <= share)
         if self.sparse:
             chosen = self.few(chosen, lots, radius)
         # These two laws make directions uniform on the spheres of L1 and L2. For L∞, corners are the extremes.

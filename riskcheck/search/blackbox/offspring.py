@@ -12,6 +12,7 @@ CROSSED = 68
 AVERAGED = 16
 SHOTS = 12
 CHILDREN = CROSSED + AVERAGED + SHOTS
+REDRAWS = 28  # of the crossed, where some features can move any distance
 NEW_VALUES = 17  # new values of each feature; so few are used that each may serve several children
 LENDERS = 4
 
@@ -37,11 +38,15 @@ def offspring(oracle: Oracle, moves: Moves, members: np.ndarray, costs: np.ndarr
     target = np.minimum(cost * (1 - 0.3 * _chance(moves, CHILDREN) ** 3), aims_at_budget)
     # Shots in the dark find cheaper flips that are nothing like the known ones.
     target[:, -SHOTS:] = cheapest * 0.1 ** (_chance(moves, SHOTS) ** 2)
+    redraws = REDRAWS if moves.cost.flat.any() else 0
+    if redraws:  # a better free value shows only in that the other changes can then be much smaller
+        crossed[:, :redraws] = moves.redrawn(members[every, first[:, :redraws]], oracle.best.rows, cost[:, :redraws])
+        target[:, :redraws] = cheapest * (1 - _chance(moves, redraws) ** 2)
     children = moves.snap(np.concatenate([crossed, averaged, moves.directions(target[:, -SHOTS:], 1.0)], axis=1))
     children = moves.trim(children)
     sizes = moves.sizes(children)
     resized = (moves.cost.total(sizes)[..., None] > cost) | (_chance(moves, CHILDREN) < (0.7 if moves.sparse else 0.2))
-    resized[:, CROSSED:] = True
+    resized[:, :redraws] = resized[:, CROSSED:] = True
     return np.where(resized, moves.resize(children, sizes, target), children)
 
 
@@ -79,7 +84,7 @@ def _borrowed(oracle: Oracle, moves: Moves, radius: np.ndarray) -> np.ndarray:
     values = moves.fresh(radius * _chance(moves, *shape) ** (0.5 if moves.sparse else 2), radius)
     shifts = oracle.best.rows - oracle.problem.rows
     large = moves.cost.sizes(oracle.problem.rows, oracle.best.rows) > 0.05 * oracle.best.costs[:, None]
-    ways = np.sign(shifts) * (large | moves.cost.lumpy)
+    ways = np.sign(shifts) * large
     for lenders in moves.random.integers(len(shifts), size=(LENDERS, *shape)):
         lent = np.take_along_axis(oracle.best.rows, lenders, axis=0)
         way = np.take_along_axis(ways, lenders, axis=0)

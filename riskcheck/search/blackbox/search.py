@@ -26,6 +26,7 @@ NEAR_MISS = 1.25  # times the budget: a local search that ends this near gets a 
 # A searched pass relies on these: the share by which a flip that is found may well exceed the least.
 SUBOPTIMALITY_ON_SCORES = 0.1
 SUBOPTIMALITY_ON_LABELS = 0.5
+TIMES_IF_FREE = 4  # where a number can move anywhere for nothing: a narrow range of it may save most of the cost
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,9 @@ def _search(problem: Problem, lead: Lead, given: np.ndarray | None, sweep: Sweep
     genetic_search(oracle, moves, starts, plan.genetic, in_doubt | plan.genetic_for_all)
     if not problem.budget_only:
         prune(oracle, moves)
-    suboptimality = np.where(flat, SUBOPTIMALITY_ON_LABELS, plan.suboptimality) * breadth(problem.space) ** 0.25
+    suboptimality = np.where(flat, SUBOPTIMALITY_ON_LABELS, plan.suboptimality)
+    free = (moves.cost.flat & (moves.cost.fixed == 0)).any()
+    suboptimality *= breadth(problem.space) ** 0.25 * (TIMES_IF_FREE if free else 1)
     return Proposal(cleared(oracle, moves), halfway=oracle.halfway, suboptimality=1 + suboptimality)
 
 

@@ -60,6 +60,8 @@ def _with_blackbox_search(problem: Problem, network: torch.nn.Module, found: Pro
     again = (np.isinf(costs) | flat_rows(problem, network)) & ~safe | bool(misleading)
     if undecided.any() and has_coarse_scores(problem.victim):
         again |= undecided  # points may lie exactly on the cut-off, which gradients step over
+    far_reaching = bool(problem.space.cost.flat.any())  # a gradient says little of a feature's whole range
+    again |= undecided & far_reaching
     if problem.budget_only:
         again &= undecided
     if not again.any():
@@ -67,5 +69,6 @@ def _with_blackbox_search(problem: Problem, network: torch.nn.Module, found: Pro
     from riskcheck.search.blackbox import search_blackbox
 
     merged = problem.merged(found, np.flatnonzero(again), search_blackbox(problem[again]))
-    why = f"its gradients mislead for {listed(misleading)}" if misleading else "gradients led nowhere for some rows"
+    why = "some fields can move any distance" if far_reaching else "gradients led nowhere for some rows"
+    why = f"its gradients mislead for {listed(misleading)}" if misleading else why
     return replace(merged, method=f"{found.method}. A search without gradients followed, because {why}")

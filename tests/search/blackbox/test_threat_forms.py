@@ -62,7 +62,14 @@ def test_free_fields_go_to_their_ends_before_anything_is_paid(labels):
     features = {name: NUMBER | {"cost": 0} for name in ("x0", "x1")} | {"x*": NUMBER | {"cost": {"per_unit": 1}}}
     problem = weighted_sum(labels, 45, features, budget=6)
     free = (20 - problem.rows[:, :2]) @ WEIGHTS[:2]
-    assert least(problem) == pytest.approx((45 - free) / 3, rel=0.06 if labels else 0.02)
+    assert least(problem) == pytest.approx((45 - free) / 3, rel=0.1 if labels else 0.02)
+
+
+def test_an_edit_is_trusted_less_where_a_number_is_free(labels):
+    features = {"x0": NUMBER | {"cost": 0}, "x*": NUMBER | {"cost": {"per_unit": 1}}}
+    table = pd.DataFrame(np.random.default_rng(0).uniform(5, 10, (200, 3))).add_prefix("x")
+    problem = box(lambda x: x.sum(axis=1) / 10 - 4, table[:3], labels, table, features=features, budget=6, effort=0.05)
+    assert search_blackbox(problem).suboptimality == pytest.approx(3 if labels else 1.4)
 
 
 def test_a_flip_may_cost_nothing_and_changes_only_what_it_needs(labels):

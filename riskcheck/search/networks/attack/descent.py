@@ -80,7 +80,6 @@ class PartialRelaxation:
         self.counted = self.ordered & (self.space.limits_fields | (cost.fixed > 0))
         self.sparse = self.space.limits_fields or bool(self.counted.any())
         self.units = search_units(problem)
-        self.flat = self.ordered & (cost.rates(self.space.scales) == 0)  # how far these move costs nothing
         self.steps = np.array([least_step(feature) for feature in self.space.features])
         self.least, self.most = self.space.limits(problem.rows)
         self.confine(np.full(len(problem), np.inf))

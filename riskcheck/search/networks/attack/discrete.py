@@ -11,6 +11,7 @@ from riskcheck.space import Feature
 
 FINE_STEP = 0.004  # a step smaller than this share of the whole edit can simply be rounded
 FEW_VALUES = 12  # a coarse feature with no more than this tries each, and any other its next step
+SPREAD_VALUES = 6
 MOST_LEVELS = 64  # tried for one feature in one turn
 CELLS_A_ROW = 20_000  # in the neighbours that a row tries in one turn
 
@@ -26,7 +27,7 @@ def branches(relaxation: PartialRelaxation, candidates: Candidates, hurry: bool)
         widths = (above - below) * relaxation.units[candidates.owners]
         between = np.minimum(points - below, above - points) > 1e-6 * (above - below)
         # A step that costs nothing is still coarse if it is a fair part of the feature's scale.
-        free_but_wide = relaxation.flat & (above - below > FINE_STEP * relaxation.space.scales)
+        free_but_wide = relaxation.space.cost.flat & (above - below > FINE_STEP * relaxation.space.scales)
     # Rounding a feature that a constraint reads may break that, however fine it is.
     coarse = (
         between
@@ -70,12 +71,14 @@ def neighbours(
         options = [np.full(len(candidates), value) for value in _jumps(feature, relaxation.ordered[j], random)]
         if relaxation.ordered[j]:  # a number jumps only to or from a gap
             options = [np.where(np.isnan(old[:, j]) | np.isnan(option), option, np.inf) for option in options]
-            coarse = (steps[:, j] > FINE_STEP * ceiling) | (np.isinf(ceiling) | relaxation.flat[j]) & (steps[:, j] > 0)
+            coarse = (steps[:, j] > FINE_STEP * ceiling) | (np.isinf(ceiling) | space.cost.flat[j]) & (steps[:, j] > 0)
             coarse &= in_use[:, j] | ~relaxation.counted[j]  # a closed feature is opened instead
             few = feature.grid(FEW_VALUES) if coarse.any() else None
             options += [
                 np.where(coarse, value, np.inf) for value in ((below[:, j], above[:, j]) if few is None else few)
             ]
+        if space.cost.flat[j]:  # a descent swings from end to end, past any hill between
+            options += list(feature.snap(old[:, j], _spread(relaxation, j, random)[:, None]))
         values = np.column_stack([*options, np.where(edited[:, j], old[:, j], np.inf)])
         values[~(in_use[:, j] | may_add)] = np.inf
         own = old[:, [j]]
@@ -128,6 +131,14 @@ def _jumps(feature: Feature, ordered: bool, random: np.random.Generator) -> np.n
         values = np.linspace(feature.low, feature.high, 17)
         values = np.append(feature.at_least(values[:-1]), feature.at_most(values[-1:]))
     return np.append(values, np.nan) if feature.optional else values
+
+
+def _spread(relaxation: PartialRelaxation, index: int, random: np.random.Generator) -> np.ndarray:
+    """Values across a feature's range, and those of some real rows."""
+    feature = relaxation.space.features[index]
+    real = random.choice(relaxation.problem.victim.reference[:, index], SPREAD_VALUES)
+    even = feature.low + (feature.high - feature.low) * (np.arange(SPREAD_VALUES) + random.random()) / SPREAD_VALUES
+    return np.concatenate([real[~np.isnan(real)], even, [feature.low, feature.high]])
 
 
 def _around(

@@ -148,13 +148,20 @@ class _Search:
         edits = directions * radii[:, None]
         own = np.nan_to_num(candidates.points - candidates.old) * units * ~problem.space.is_derived
         edits = edits * share + own if around_best else edits * (1 + share)
-        if relaxation.flat.any():  # the radius says nothing of how far these should go
+        if cost.flat.any():  # the radius says nothing of how far these should go
             anywhere = np.where(self.random.random(edits.shape) < 0.5, self.random.uniform(low, high), own)
-            edits = np.where(relaxation.flat, anywhere, edits)
+            edits = np.where(cost.flat, anywhere, edits)
         pinned = candidates.pinned & ~(relaxation.counted & (points == candidates.old))
         candidates = replace(candidates, goal=problem.goal[owners].toward(self.random_targets(owners)), pinned=pinned)
         candidates = relaxation.moved(candidates, np.clip(edits, low, high))
-        return with_chosen_fields(relaxation, candidates, radii, self.random) if relaxation.sparse else candidates
+        if relaxation.sparse:
+            candidates = with_chosen_fields(relaxation, candidates, radii, self.random)
+        if cost.flat.any():  # half of the starts hold these still, since a descent swings them from end to end
+            held = cost.flat & (self.random.random((len(owners), 1)) < 0.5)
+            legal = problem.space.snap(candidates.old, candidates.points)
+            candidates = replace(candidates, points=np.where(held, legal, candidates.points))
+            candidates = replace(candidates, pinned=candidates.pinned | held)
+        return candidates
 
     def random_targets(self, owners: np.ndarray) -> np.ndarray:
         """A wanted class for each of these rows."""
