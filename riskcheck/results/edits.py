@@ -20,6 +20,7 @@ def changed_fields(samples: pd.DataFrame, originals: pd.DataFrame, features: Map
         found.append(pd.DataFrame({"field": name, "old": _kept(old[where]), "new": _kept(new[where])}).set_axis(where))
     lines = pd.concat(found).sort_index(kind="stable")
     keys = samples[["_row", "_attack"]].iloc[lines.index].set_axis(["row", "attack"], axis=1)
+    keys = keys.astype({"attack": str})  # pandas 2 reads text from a file as another type than it wrote
     return pd.concat([keys.reset_index(drop=True), lines.reset_index(drop=True)], axis=1)
 
 

@@ -65,7 +65,7 @@ def tags(result: Result, limits: Limits) -> list[RunTag]:
 def sample_table(result: Result) -> pd.DataFrame:
     """The smallest edits first, each as a change. An edit that `minimal` took over from another attack stands once."""
     lines = result.rows.dropna(subset="perceptibility").drop_duplicates(["row", "perceptibility", "score_after"])
-    lines = lines.nsmallest(TABLE_ROWS, "perceptibility")
+    lines = lines.sort_values(["perceptibility", "row"], kind="stable").head(TABLE_ROWS)
     samples = result.samples.merge(lines[["row", "attack"]].add_prefix("_"))
     edits = changed_fields(samples, result.originals, result.suite["features"])
     texts = edits.assign(move=moves(edits), change=described(edits)).drop(columns=["old", "new"])
