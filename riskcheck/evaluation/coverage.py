@@ -119,7 +119,7 @@ def _thawed(feature: Feature, old: np.ndarray, budget: float) -> Feature:
 def _with_companions(problem: Problem, features: tuple[Feature, ...], thawed: np.ndarray) -> tuple[Feature, ...]:
     """A constraint may allow a least change only if another field follows. That one may move as far as ever."""
     space = problem.space
-    constrained = space.sources[[index for rule in space.constraints for index in rule.inputs]].any(axis=0)
+    constrained = space.behind(index for rule in space.constraints for index in rule.inputs)
     follows = constrained & space.changeable & ~thawed & np.isin(space.groups, space.groups[thawed])
     return tuple(
         replace(own, importance=own.importance / problem.max_cost) if free else feature

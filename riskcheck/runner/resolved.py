@@ -33,6 +33,7 @@ def resolved_suite(setup: Setup) -> dict[str, Any]:
     if suite.form != "importance":
         resolved = _without(resolved, "suite") | {"threat": _without(resolved["threat"], "threat")}
     resolved["features"] = {feature.name: feature_spec(feature) for feature in setup.space.features}
+    resolved["constraints"] = [constraint.text for constraint in setup.space.constraints]
     return resolved
 
 

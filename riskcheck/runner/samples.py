@@ -44,7 +44,7 @@ def raw_values(problem: Problem, edits: np.ndarray) -> pd.DataFrame:
     space = problem.space
     model = problem.victim.model
     movable = (
-        feature for feature, moves in zip(space.features, space.sources @ space.changeable, strict=True) if moves
+        feature for feature, moves in zip(space.features, space.following(space.changeable), strict=True) if moves
     )
     others = [column for feature in movable for column in feature.columns if column not in model.inputs]
     inputs = model.frame(edits, space)

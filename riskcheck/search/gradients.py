@@ -13,7 +13,7 @@ from riskcheck.models.networks.chain import Backward, Chain
 from riskcheck.models.networks.network import Network
 from riskcheck.models.surrogate import Surrogate
 from riskcheck.problem import Problem
-from riskcheck.space.constraints.linearising import pull_back
+from riskcheck.space.constraints.tangents import pull_back
 
 FLOAT32_TOLERANCE = 1e-4  # in log-odds
 LARGEST_LEAD = 1e6  # it stands for any larger one

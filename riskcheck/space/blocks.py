@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +23,22 @@ class Blocks:
             numbers: dict[str, Any] = {key: np.array([getattr(features[j], key) for j in columns]) for key in _NUMBERS}
             self.blocks.append((np.array(columns), replace(features[columns[0]], **numbers)))
         self.order = np.argsort(np.concatenate(list(alike.values())))
+
+    def of(self, features: np.ndarray) -> "Blocks":
+        """The same for a list of the features, in which each may come any number of times."""
+        ranks = self.order[features]
+        starts = np.cumsum([0, *(len(columns) for columns, _ in self.blocks)])
+        numbers = np.searchsorted(starts, ranks, side="right") - 1
+        part = copy(self)
+        part.blocks = []
+        for number in np.flatnonzero(np.bincount(numbers)) if len(features) else [0]:
+            columns = np.flatnonzero(numbers == number)
+            block = self.blocks[number][1]
+            within = ranks[columns] - starts[number]
+            part.blocks.append((columns, replace(block, **{key: getattr(block, key)[within] for key in _NUMBERS})))
+        part.order = np.empty_like(features)
+        part.order[np.concatenate([columns for columns, _ in part.blocks])] = np.arange(len(features))
+        return part
 
     def apply(self, method: Callable[..., Any], *rows: np.ndarray) -> np.ndarray:
         """A method of `Feature`, on every feature of the rows."""

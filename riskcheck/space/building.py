@@ -51,6 +51,9 @@ def build_space(
     for index, rule in enumerate(suite.constraints):
         with suite.blamed("constraints", index):
             constraints.append(parse(rule, scope, condition=True))
+    for name, spec in specs.items():
+        with suite.blamed("features", name):
+            constraints += [parse(rule, scope, condition=True) for rule in _bounds_if_derived(name, spec)]
     priced = (
         _weighed(suite, features, specs, reference, each[0]) if suite.form == "importance" else _stated(suite, features)
     )
@@ -62,6 +65,15 @@ def build_space(
         raise suite.error("features", names[0], message=f"derived from itself: {' → '.join(names)}") from None
     idle = [[name for name in specs if name not in own or own[name].change == "never"] for own in each]
     return space, [space.locking(names) for names in idle]
+
+
+def _bounds_if_derived(name: str, spec: FeatureSpec) -> list[str]:
+    """As constraints, since they limit the fields that it follows from."""
+    if spec.derived is None:
+        return []
+    if spec.min is not None and spec.max is not None and spec.min > spec.max:
+        raise InputError(f"the bounds are empty: from {spec.min:g} to {spec.max:g}")
+    return [f"`{name}` {sign} {end!r}" for sign, end in ((">=", spec.min), ("<=", spec.max)) if end is not None]
 
 
 def _specs(suite: Suite, columns: list[str], inputs: Sequence[str]) -> dict[str, FeatureSpec]:

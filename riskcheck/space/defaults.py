@@ -33,7 +33,7 @@ _KEYS = {
     "date": _SHARED_KEYS | _NUMERIC_KEYS,
     "ordinal": _SHARED_KEYS | {"levels", "one_hot", "max_change"},
     "category": _SHARED_KEYS | {"levels", "one_hot"},
-    "derived": {"type", "derived", "step"},
+    "derived": {"type", "derived", "step", "min", "max"},
 }
 
 

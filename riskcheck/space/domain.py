@@ -4,18 +4,25 @@ Rows are float64 arrays whose last axis holds one encoded value for each feature
 `old` and `new`, their leading axes broadcast.
 """
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
+from itertools import chain
+from math import prod
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import bmat, csr_array, vstack
+from scipy.sparse.csgraph import connected_components
 
 from riskcheck.space import encoding
 from riskcheck.space.blocks import Blocks
 from riskcheck.space.constraints.expressions import TOLERANCE, Expression
+from riskcheck.space.constraints.families import Family, families
+from riskcheck.space.constraints.tape import Tape
 from riskcheck.space.cost import Cost
 from riskcheck.space.feature import Feature, changed
 
@@ -75,13 +82,29 @@ class Domain:
         return {index: found[index] for index in order if index in found}
 
     @cached_property
+    def formula_tapes(self) -> list[tuple[np.ndarray, Tape, Blocks]]:
+        """The derived features in turns, each after those that it reads: their indices, formulas and grids."""
+        turns: dict[int, int] = {}
+        members = defaultdict(list)
+        for index, formula in self.formulas.items():
+            turns[index] = 1 + max((turns.get(each, 0) for each in formula.inputs), default=0)
+            members[turns[index]].append(index)
+        ordered = (np.sort(members[turn]) for turn in sorted(members))
+        return [(each, Tape([self.formulas[index].root for index in each]), self.blocks.of(each)) for each in ordered]
+
+    @cached_property
+    def families(self) -> list[Family]:
+        return families(self.constraints)
+
+    @cached_property
     def tied(self) -> tuple[list[int], "Domain"]:
         """The features that constraints and formulas read or derive, and the domain of those alone."""
         expressions = [*self.constraints, *self.formulas.values()]
         tied = sorted(set(self.formulas).union(*(expression.inputs for expression in expressions)))
+        places = {index: place for place, index in enumerate(tied)}
         features = (self.features[index] for index in tied)
-        renumbered = tuple(replace(f, formula=f.formula.among(tied)) if f.formula else f for f in features)
-        return tied, Domain(renumbered, tuple(constraint.among(tied) for constraint in self.constraints), self.norm)
+        renumbered = tuple(replace(f, formula=f.formula.among(places)) if f.formula else f for f in features)
+        return tied, Domain(renumbered, tuple(constraint.among(places) for constraint in self.constraints), self.norm)
 
     def locking(self, names: Collection[str]) -> Self:
         features = tuple(replace(f, change="never") if f.name in names else f for f in self.features)
@@ -117,25 +140,48 @@ class Domain:
 
     def derive(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """`new`, with each derived feature recomputed if one of its inputs changed, and else as it was."""
-        new = new.copy() if self.formulas else new
-        for index, formula in self.formulas.items():
-            touched = changed(old[..., formula.inputs], new[..., formula.inputs]).any(axis=-1)
-            # An undefined result becomes inf, which no edit may hold: NaN would pass for a gap.
-            computed = np.nan_to_num(formula.evaluate(new), nan=np.inf, posinf=np.inf, neginf=np.inf)
-            computed = np.where(formula.reads_gap(new), np.nan, self.features[index].nearest(computed))
-            new[..., index] = np.where(touched, computed, old[..., index])
+        if not self.formulas:
+            return new
+        rows = new.reshape(-1, new.shape[-1]).copy()
+        new = rows.reshape(new.shape)
+        for indices, tape, blocks in self.formula_tapes:
+            touched = tape.reads(changed(old, new).reshape(rows.shape)).T.reshape(*new.shape[:-1], len(indices))
+            computed = tape(rows).T
+            computed[~np.isfinite(computed)] = np.inf  # which no edit may hold: NaN would pass for a gap
+            computed = blocks.apply(Feature.nearest, computed)
+            if (gaps := np.isnan(rows)).any():
+                computed[tape.reads(gaps).T] = np.nan
+            new[..., indices] = np.where(touched, computed.reshape(touched.shape), old[..., indices])
         return new
 
     def snap(self, old: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Each feature at its nearest legal value, and the derived ones following. Constraints may be broken."""
         return self.derive(old, self.blocks.apply(Feature.snap, old, wanted))
 
+    def binding(self, old: np.ndarray) -> np.ndarray:
+        """For each constraint, on the last axis, whether edits must obey it, unless they leave a gap in its inputs."""
+        return self._verdicts(old, True)
+
     def broken(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """For each constraint, on the last axis, whether it binds the edit and the edit breaks it."""
-        broken = np.zeros((*np.broadcast_shapes(old.shape, new.shape)[:-1], len(self.constraints)), bool)
-        for index, constraint in enumerate(self.constraints):
-            broken[..., index] = constraint.binds(old) & ~constraint.reads_gap(new) & ~constraint.holds(new)
-        return broken
+        fails = self._verdicts(new, False)
+        if old.shape != new.shape:
+            return fails & self.binding(old)
+        if (suspect := fails.any(axis=-1)).any():
+            fails[suspect] &= self.binding(old[suspect])
+        return fails
+
+    def _verdicts(self, rows: np.ndarray, truth: bool) -> np.ndarray:
+        """Whether each constraint has this truth, and reads no gap."""
+        flat = rows.reshape(-1, rows.shape[-1])
+        found = (np.abs(self._constraint_tape(flat)) > 0) == truth
+        if self.constraints and (gaps := np.isnan(flat)).any():
+            found &= ~self._constraint_tape.reads(gaps)
+        return found.T.reshape(*rows.shape[:-1], len(self.constraints))
+
+    @cached_property
+    def _constraint_tape(self) -> Tape:
+        return Tape([constraint.root for constraint in self.constraints])
 
     def obeys(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Whether a snapped edit keeps to the constraints and `max_fields`, and its derived features are defined."""
@@ -163,7 +209,7 @@ class Domain:
 
     def blamed(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """The features behind the constraints that a snapped edit does not obey."""
-        return self.broken(old, new) @ self._constraint_sources | np.isinf(new) @ self.sources
+        return _through(self._constraint_sources.T, self.broken(old, new)) | _through(self._sources.T, np.isinf(new))
 
     def legal(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Whether any edit at all is legal."""
@@ -179,30 +225,53 @@ class Domain:
     def blocks(self) -> Blocks:
         return Blocks(self.features)
 
-    @cached_property
-    def sources(self) -> np.ndarray:
-        """Entry i, j: feature i is feature j, or follows from it."""
-        sources = np.eye(len(self.features), dtype=bool)
-        for index, formula in self.formulas.items():
-            sources[index] |= sources[formula.inputs].any(axis=0)
-        return sources
-
-    def behind(self, indices: list[int]) -> np.ndarray:
+    def behind(self, indices: Iterable[int]) -> np.ndarray:
         """Which features are among these, or are read by their formulas."""
-        return np.any(self.sources[indices], axis=0)
+        found = np.zeros(len(self.features), bool)
+        found[list(self._ancestors(indices))] = True
+        return found
+
+    def following(self, marked: np.ndarray) -> np.ndarray:
+        """Which features are marked, or are derived from one that is."""
+        return _through(self._sources, marked)
 
     @cached_property
     def groups(self) -> np.ndarray:
         """A number for each feature, the same for those that constraints link, directly or through others."""
-        groups = np.arange(len(self.features))
-        for linked in (*self._constraint_sources, *self.sources[list(self.formulas)]):
-            groups[np.isin(groups, groups[linked])] = groups[linked].min(initial=len(groups))
-        return groups
+        ties = vstack([self._constraint_sources, self._sources])
+        return connected_components(bmat([[None, ties.T], [ties, None]]), directed=False)[1][: len(self.features)]
+
+    def _ancestors(self, indices: Iterable[int]) -> set[int]:
+        return set().union(*(self._lineages.get(index, (index,)) for index in indices))
 
     @cached_property
-    def _constraint_sources(self) -> np.ndarray:
-        rows = [self.behind(constraint.inputs) for constraint in self.constraints]
-        return np.array(rows, bool).reshape(len(rows), len(self.features))
+    def _lineages(self) -> dict[int, set[int]]:
+        """Each derived feature, with itself and all that it follows from."""
+        found: dict[int, set[int]] = {}
+        for index, formula in self.formulas.items():
+            found[index] = {index}.union(*(found.get(each, (each,)) for each in formula.inputs))
+        return found
+
+    @cached_property
+    def _sources(self) -> csr_array:
+        """Entry i, j: feature i is feature j, or follows from it."""
+        return self._incidence([self._lineages.get(index, (index,)) for index in range(len(self.features))])
+
+    @cached_property
+    def _constraint_sources(self) -> csr_array:
+        return self._incidence([self._ancestors(constraint.inputs) for constraint in self.constraints])
+
+    def _incidence(self, sets: Sequence[Collection[int]]) -> csr_array:
+        """A line for each set of features."""
+        members = np.fromiter(chain.from_iterable(sets), np.intp)
+        starts = np.cumsum([0, *map(len, sets)])
+        return csr_array((np.ones(len(members)), members, starts), shape=(len(sets), len(self.features)))
+
+
+def _through(incidence: csr_array, marked: np.ndarray) -> np.ndarray:
+    """For each line of `incidence`, on the last axis, whether it has a marked column."""
+    flat = marked.reshape(prod(marked.shape[:-1]), marked.shape[-1])
+    return (incidence @ flat.T > 0).T.reshape(*marked.shape[:-1], incidence.shape[0])
 
 
 def greatest(values: np.ndarray, count: np.ndarray | float) -> np.ndarray:

@@ -134,7 +134,7 @@ class ColumnMap:
     @property
     def is_locked(self) -> bool:
         """Whether no edit can change any column."""
-        return not (self.space.sources[self.drivers] & self.space.changeable).any()
+        return not (self.space.behind(self.drivers) & self.space.changeable).any()
 
     @property
     def drivers(self) -> list[int]:

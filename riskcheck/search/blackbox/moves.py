@@ -6,7 +6,7 @@ import numpy as np
 
 from riskcheck.problem import Problem
 from riskcheck.space import TOLERANCE, Feature, Space
-from riskcheck.space.constraints import repair
+from riskcheck.space.constraints.newton import by_newton
 from riskcheck.space.domain import greatest
 from riskcheck.space.feature import changed
 
@@ -156,7 +156,7 @@ class Moves:
 
     def repair(self, edits: np.ndarray) -> np.ndarray:
         """Chance alone never meets an equation. The fields that it takes to meet one displace others."""
-        edits = repair.by_secant(self.space, self.old, self.trim(edits), self.random)
+        edits = by_newton(self.space.tangents, self.old, self.trim(edits), self.random)
         return self.trim(edits, self.space.constrained) if self.space.constraints else edits
 
     def trim(self, edits: np.ndarray, favoured: np.ndarray | float = 0.0) -> np.ndarray:

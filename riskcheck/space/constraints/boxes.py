@@ -7,7 +7,6 @@ of them does too, wherever it stops. The steps are repeated while they shrink a 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,10 +40,9 @@ class Boxes:
         least = np.where(derived, -HUGE, least)
         most = np.where(derived, HUGE, most)
         blank = np.isnan(old) | derived | space.may_blank
-        binds = np.array([constraint.binds(old) for constraint in space.constraints], bool)
         low = np.fmin(least, old).clip(-HUGE, HUGE)
         high = np.fmax(most, old).clip(-HUGE, HUGE)
-        return Boxes(old, least, most, low, high, blank, binds.reshape(len(binds), len(old)).T)
+        return Boxes(old, least, most, low, high, blank, space.binding(old))
 
     @staticmethod
     def join(*parts: Boxes) -> Boxes:
@@ -86,11 +84,9 @@ class Boxes:
         values = np.fmin(np.fmax(np.where(np.isnan(rows), self.old, rows), self.low), self.high)
         return np.where(~self.valued | (np.isnan(rows) & self.blank), np.nan, values)
 
-    def constraints(self, space: Domain) -> Iterator[tuple[Expression, Interval, np.ndarray]]:
-        """Each constraint, its truth over each box as it is by then, and the boxes in which it binds every edit."""
-        for constraint, binds in zip(space.constraints, self.binds.T, strict=True):
-            applies = binds & ~self.blank[:, constraint.inputs].any(axis=1)
-            yield constraint, enclose(constraint, self.low, self.high), applies
+    def bound_by(self, numbers: Any, inputs: Any) -> np.ndarray:
+        """The boxes in which a constraint that reads these `inputs`, or each of a family, binds every edit."""
+        return self.binds[:, numbers] & ~self.blank[:, inputs].any(axis=-1)
 
     def contracted(self, space: Domain, ceiling: np.ndarray | None = None) -> Boxes:
         """Smaller boxes, perhaps empty, that keep every legal edit less perceptible than `ceiling`."""
@@ -119,8 +115,10 @@ class Boxes:
             self._afford(space, ceiling)
         self.keep_to_grids(space)
         found = {index: self._formula_forward(space, index, formula) for index, formula in space.formulas.items()}
-        for constraint, truth, applies in self.constraints(space):
-            impossible = applies & ~may_hold(truth)
+        for constraint, numbers, inputs in space.families:
+            truth = enclose(constraint, self.low, self.high)
+            applies = self.bound_by(numbers, inputs)
+            impossible = np.nonzero(applies & ~may_hold(truth))[0]
             self.low[impossible] = HUGE
             self.high[impossible] = -HUGE
             self.blank[impossible] = False
@@ -151,10 +149,10 @@ class Boxes:
         """Moves each end inward to a legal value."""
         low = np.maximum(self.low, self.least)
         high = np.minimum(self.high, self.most)
-        for index, feature in enumerate(space.features):
-            if feature.changeable and not feature.continuous:
-                low[:, index] = feature.at_least(low[:, index])
-                high[:, index] = feature.at_most(high[:, index])
+        for columns, block in space.blocks.blocks:
+            if block.changeable and not block.continuous:
+                low[:, columns] = block.at_least(low[:, columns])
+                high[:, columns] = block.at_most(high[:, columns])
         own = np.where(self.holds_own, self.old, np.nan)
         none = low > high
         np.fmin(np.where(none, HUGE, low), own, out=self.low)

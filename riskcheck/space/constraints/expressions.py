@@ -1,6 +1,6 @@
 """Formulas and constraints as trees of a few operations, evaluated on encoded rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "-": np.subtract,
     "*": np.multiply,
     "/": np.divide,
+    "%": np.mod,
     "**": np.power,
     "min": np.minimum,
     "max": np.maximum,
@@ -111,17 +112,13 @@ class Expression:
     def reads_gap(self, rows: np.ndarray) -> np.ndarray:
         return np.asarray(np.isnan(rows[..., self.inputs]).any(axis=-1))
 
-    def binds(self, old: np.ndarray) -> np.ndarray:
-        """Whether edits of these rows must obey it, unless they leave a gap in what it reads."""
-        return self.holds(old) & ~self.reads_gap(old)
-
-    def among(self, features: Sequence[int]) -> "Expression":
-        """The same, for rows that hold only these features."""
+    def among(self, places: Mapping[int, int]) -> "Expression":
+        """The same, for rows that hold only some features, in these `places`."""
 
         def renumbered(node: Node) -> Node:
             if isinstance(node, Operation):
                 return Operation(node.name, tuple(map(renumbered, node.operands)))
-            return replace(node, index=features.index(node.index)) if isinstance(node, Column) else node
+            return replace(node, index=places[node.index]) if isinstance(node, Column) else node
 
         return Expression(self.text, renumbered(self.root))
 

@@ -105,6 +105,19 @@ def quotient(a: Interval, b: Interval) -> Interval:
     return hull(_corners(np.divide, a, divisor), wild, b.wild | ((b.low < 0) & (b.high > 0)))
 
 
+def _remainder(a: Interval, b: Interval) -> Interval:
+    """It lies between 0 and the divisor, and rises with `a` until it wraps round.
+
+    Over less than one period it has wrapped exactly if it ends below where it began.
+    """
+    first, last = np.mod(a.low, b.low), np.mod(a.high, b.low)
+    rises = (b.low == b.high) & (a.high - a.low <= 0.99 * np.abs(b.low)) & (first <= last)
+    low = np.where(rises, first, np.minimum(b.low, 0))
+    high = np.where(rises, last, np.maximum(b.high, 0))
+    wild = a.wild | b.wild | ((b.low <= 0) & (b.high >= 0))
+    return hull([low, high], wild, a.wild | b.wild)
+
+
 def power(a: Interval, b: Interval) -> Interval:
     """Monotone in each operand for a positive base, and on either side of zero for a fixed exponent."""
     touches_zero = (a.low <= 0) & (a.high >= 0)
@@ -152,6 +165,7 @@ _FORWARD: dict[str, Callable[..., Interval]] = {
     "-": difference,
     "*": product,
     "/": quotient,
+    "%": _remainder,
     "**": power,
     "min": partial(_extreme, np.minimum),
     "max": partial(_extreme, np.maximum),

@@ -1,9 +1,6 @@
-"""Constraints as half-spaces, for the searches that can only take linear conditions.
+"""Constraints as half-spaces that hold for every legal edit in a box, so that a proof may rest on them.
 
-A comparison of a with b is a condition on the sign of f = a − b. There are two ways to make f linear:
-
-- `enclosing_planes` hold for every legal edit in a box, so a proof may rest on them.
-- `tangent_planes` are right only near one point. They steer a gradient step, and prove nothing.
+A comparison of a with b is a condition on the sign of f = a − b, which is made linear.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,7 +12,6 @@ from riskcheck.space.constraints.boxes import Boxes
 from riskcheck.space.constraints.expressions import (
     COMPARISONS,
     Column,
-    Constant,
     Expression,
     Node,
     Operation,
@@ -34,9 +30,6 @@ from riskcheck.space.constraints.intervals import (
     quotient,
 )
 from riskcheck.space.domain import Domain
-
-# No proof needs this one.
-OUT_OF_REACH = 1e6  # the distance to a tangent plane that plays no part
 
 _ONE = Interval(1.0, 1.0)
 _MINUS_ONE = Interval(-1.0, -1.0)
@@ -70,7 +63,9 @@ def enclosing_planes(space: Domain, boxes: Boxes) -> tuple[np.ndarray, np.ndarra
 
 def constraint_conditions(space: Domain, boxes: Boxes) -> Iterator[tuple[Slab, int, Any]]:
     """Each condition sign · f ≥ 0, as the slab of f, the sign, and the boxes in which every legal edit meets it."""
-    for constraint, truth, applies in boxes.constraints(space):
+    for number, constraint in enumerate(space.constraints):
+        truth = enclose(constraint, boxes.low, boxes.high)
+        applies = boxes.bound_by(number, constraint.inputs)
         for comparison, found, needed in _needed_comparisons(constraint.root, truth, applies):
             size = magnitude(found.operands[0]).high
             slab = mean_value_form(excess(*comparison.operands), boxes, slack(size, size))
@@ -183,77 +178,3 @@ _SLOPES: dict[str, Callable[..., tuple[Interval, ...]]] = {
     "abs": lambda result, a: (Interval(np.where(a.low >= 0, 1.0, -1.0), np.where(a.high > 0, 1.0, -1.0)),),
     "log": lambda result, a: (quotient(_ONE, a),),
 }
-
-
-def tangent_planes(
-    space: Domain, old: np.ndarray, points: np.ndarray, free: np.ndarray, cushion: np.ndarray, units: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Half-spaces within which the `free` features keep to the binding constraints, to first order at `points`.
-
-    They come as unit normals (points, planes, features), and as how far inside each one its point lies. Both are in
-    coordinates times `units`. Inequalities are drawn in by `cushion`, so that they survive rounding.
-    """
-
-    # These two give arrays (points, planes, features + 1): each normal, and then its distance.
-    def tangent(smaller: Node, larger: Node, cushion: Any = 0.0) -> np.ndarray:
-        room = excess(larger, smaller)
-        normal = pull_back(space, points, _gradient(space, room, points)) / units * free
-        length = np.linalg.norm(normal, axis=1)
-        distance = np.nan_to_num(room.evaluate(points) / length - cushion, nan=OUT_OF_REACH)
-        normal /= np.maximum(length, 1e-300)[:, None]
-        return np.column_stack([normal, distance.clip(-OUT_OF_REACH, OUT_OF_REACH)])[:, None]
-
-    def planes(node: Node, holds: bool = True) -> np.ndarray:
-        match node:
-            case Operation("not", (a,)):
-                return planes(a, not holds)
-            case Operation("and" | "or" as name, (a, b)):
-                combine = np.hstack if (name == "and") == holds else _nearer
-                return combine([planes(a, holds), planes(b, holds)])
-            case Operation("<", (a, b)):
-                return tangent(Operation("+", (a, Constant(1e-8))), b, cushion) if holds else tangent(b, a, cushion)
-            case Operation("<=", (a, b)):
-                return planes(Operation("<", (b, a)), not holds)
-            case Operation("==", (a, b)) if holds:
-                return np.hstack([tangent(a, b), tangent(b, a)])
-            case Operation("==", (a, b)):
-                return _nearer([planes(Operation("<", (a, b))), planes(Operation("<", (b, a)))])
-        return planes(Operation("==", (node, Constant(0.0))), not holds)  # an amount is true unless it is 0
-
-    found = []
-    for constraint in space.constraints:
-        with np.errstate(all="ignore"):
-            own = planes(constraint.root)
-        own[~constraint.binds(old) | constraint.reads_gap(points), :, -1] = OUT_OF_REACH
-        found.append(own)
-    stacked = np.hstack(found)
-    return stacked[..., :-1], stacked[..., -1]
-
-
-def _nearer(alternatives: list[np.ndarray]) -> np.ndarray:
-    """Of two sets of half-spaces, the one that each point is deeper inside, or nearer to."""
-    count = max(each.shape[1] for each in alternatives)
-    a, b = (each.take(range(count), axis=1, mode="wrap") for each in alternatives)  # the fewer planes are repeated
-    return np.where(a[..., -1:].min(axis=1, keepdims=True) >= b[..., -1:].min(axis=1, keepdims=True), a, b)
-
-
-def pull_back(space: Domain, points: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """`slopes`, with what each derived feature contributes passed on to its inputs by the chain rule."""
-    for index, formula in reversed(space.formulas.items()):
-        slopes = slopes + slopes[:, [index]] * _gradient(space, formula, points)
-        slopes[:, index] = 0
-    return slopes
-
-
-def _gradient(space: Domain, expression: Expression, points: np.ndarray) -> np.ndarray:
-    """By forward differences; 0 where it is undefined."""
-    slopes = np.zeros(points.shape)
-    here = expression.evaluate(points)
-    moved = points.copy()
-    for index in expression.inputs:
-        step = 1e-7 * (np.abs(points[:, index]) + space.scales[index])
-        moved[:, index] += step
-        with np.errstate(all="ignore"):
-            slopes[:, index] = (expression.evaluate(moved) - here) / step
-        moved[:, index] = points[:, index]
-    return np.nan_to_num(slopes, posinf=0, neginf=0)

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from numbers import Real
 from typing import Any
@@ -17,16 +18,17 @@ from riskcheck.space.constraints.expressions import COMPARISONS, Column, Constan
 from riskcheck.space.dates import Calendar
 from riskcheck.text import suggestion
 
-MOST_CHARACTERS = 10_000
+MOST_CHARACTERS = 1_000_000
 MOST_DEPTH = 100
-MOST_OPERANDS = 10_000  # with chains and `in` written out, which repeats their operands
+MOST_OPERANDS = 10_000  # beyond one for each character, with chains and `in` written out, which repeats their operands
+SHORT_SUM = 8  # terms
 
 _FUNCTIONS = "min(a, b), max(a, b), abs(a) or log(a)"
-_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Mod: "%", ast.Pow: "**"}
 
 _STRING_OR_QUOTED_NAME_OR_HASH = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`([^`]+)`|#""")
 _BARE_DATE = re.compile(r"""(?<![\w"'`])\d{4}-\d\d?-\d\d?\b""")  # Python would subtract its parts
-_TOO_DEEP = f"an expression may be nested at most {MOST_DEPTH} deep; put the terms of a long sum in groups, in brackets"
+_TOO_DEEP = f"an expression may be nested at most {MOST_DEPTH} deep; put brackets around every 2,000 terms of a sum"
 
 
 class ExpressionError(InputError):
@@ -58,7 +60,7 @@ def parse(text: str, scope: Mapping[str, Variable], *, condition: bool = False) 
     """With `condition`, the expression must be true or false, not an amount."""
     if any(scope[name].calendar for name in names_in(text) if name in scope) and _BARE_DATE.search(text):
         raise ExpressionError('put quotes around a date, as in `opened >= "2024-01-31"`')
-    root = _Translator(scope).number(_syntax(text), 0)
+    root = _Translator(scope, -len(text)).number(_syntax(text), 0)
     if _height(root) > MOST_DEPTH:
         raise ExpressionError(_TOO_DEEP)
     if condition and isinstance(root, Operation) and root.name not in (*COMPARISONS, "and", "or", "not"):
@@ -115,10 +117,27 @@ def _combine(name: str, operands: list[Node]) -> Node:
     return Operation(name, (_combine(name, operands[:middle]), _combine(name, operands[middle:])))
 
 
+def _terms(node: ast.expr) -> list[tuple[str, ast.expr]]:
+    """Those of a sum, each with its sign. Python nests them one inside the other."""
+    terms = []
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+        terms.append((_ARITHMETIC[type(node.op)], node.right))
+        node = node.left
+    return [("+", node), *reversed(terms)]
+
+
+def _sum(terms: list[tuple[str, Node]]) -> Node:
+    """A short one rounds as it is written, from left to right. A long one is balanced."""
+    if len(terms) <= SHORT_SUM:
+        return reduce(lambda total, term: Operation(term[0], (total, term[1])), terms[1:], terms[0][1])
+    added, taken = ([term for sign, term in terms if sign == wanted] for wanted in "+-")
+    return Operation("-", (_combine("+", added), _combine("+", taken))) if taken else _combine("+", added)
+
+
 @dataclass
 class _Translator:
     scope: Mapping[str, Variable]
-    operands: int = 0
+    operands: int
 
     def number(self, node: ast.expr, depth: int) -> Node:
         if depth > MOST_DEPTH:
@@ -127,7 +146,7 @@ class _Translator:
         depth += 1
         if self.operands > MOST_OPERANDS:
             raise ExpressionError(
-                f"an expression may have at most {MOST_OPERANDS:,} operands once its chains and `in` are written out"
+                f"an expression may gain at most {MOST_OPERANDS:,} operands when its chains and `in` are written out"
             )
         match node:
             case ast.Constant(value=int() | float() as value) if abs(value) < 1e300:
@@ -140,6 +159,8 @@ class _Translator:
                 return self.number(operand, depth)
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return Operation("not", (self.number(operand, depth),))
+            case ast.BinOp(op=ast.Add() | ast.Sub()):
+                return _sum([(sign, self.number(term, depth)) for sign, term in _terms(node)])
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
                 return Operation(_ARITHMETIC[type(op)], (self.number(left, depth), self.number(right, depth)))
             case ast.BoolOp(op=op, values=values):
@@ -160,7 +181,7 @@ class _Translator:
             case ast.Constant(value=str(word)):
                 raise ExpressionError(f"the word {word!r} can only be compared with a feature whose levels are words")
         raise ExpressionError(
-            f"expected only + - * / **, comparisons, `in`, `and`, `or`, `not`, {_FUNCTIONS}; "
+            f"expected only + - * / % **, comparisons, `in`, `and`, `or`, `not`, {_FUNCTIONS}; "
             f"found Python's {type(getattr(node, 'op', node)).__name__}"
         )
 

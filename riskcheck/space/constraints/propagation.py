@@ -90,6 +90,18 @@ def _undo_quotient(result: Interval, a: Interval, b: Interval) -> tuple[Interval
     return _undo(product, result, b), divisor._replace(wild=divisor.wild | b.wild)
 
 
+def _undo_remainder(result: Interval, a: Interval, b: Interval) -> tuple[Interval, Interval]:
+    """Each end of `a` moves inward to the next value whose remainder is wanted, for a fixed, positive divisor."""
+    period = b.low
+    error = 4 * ROUNDING * (magnitude(a).high + period)
+    least, most = result.low - error, result.high + error
+    first, last = np.mod(a.low, period), np.mod(a.high, period)
+    rise = np.where(first > most, period - first + least, np.maximum(least - first, 0))
+    fall = np.where(last < least, period + last - most, np.maximum(last - most, 0))
+    unknown = a.wild | b.wild | (b.low != b.high) | ~(error < period / 4)
+    return Interval(a.low + rise - error, a.high - fall + error, unknown), _ANYTHING
+
+
 def _undo_power(result: Interval, a: Interval, b: Interval) -> tuple[Interval, Interval]:
     size = padded(magnitude(result))
     roots = padded(hull([np.maximum(size.low, 0) ** (1 / b.low), size.high ** (1 / b.low)], np.False_), 1e-12)
@@ -171,6 +183,7 @@ _BACKWARD: dict[str, Callable[..., tuple[Interval, ...]]] = {
     "-": lambda result, a, b: (_undo(total, result, b), _undo(total, _negated(result), a)),
     "*": lambda result, a, b: (_factor(result, b), _factor(result, a)),
     "/": _undo_quotient,
+    "%": _undo_remainder,
     "**": _undo_power,
     "min": _undo_minimum,
     "max": _undo_maximum,

@@ -2,20 +2,18 @@
 
 There are three ways, which trade speed against certainty:
 
-- `by_propagation`, or `within_boxes`, usually finds a legal edit if there is one, and meets several equations at once.
-- `by_secant` solves for one feature at a time. It is several times faster, for a search that tries many edits and can
-  spare those that stay broken.
+- `newton.by_newton` is the fastest, and its work follows the constraints that are broken. It can fail where an equation
+  ties features with different steps.
+- `by_propagation`, or `within_boxes`, usually finds a legal edit if there is one, but fixes one feature at a time.
 - `by_retreat` takes changes back. It always ends on a legal row, but that may be the row itself.
 """
 
 import numpy as np
 
 from riskcheck.space.constraints.boxes import Boxes
-from riskcheck.space.constraints.expressions import TOLERANCE, Expression, excess
+from riskcheck.space.constraints.expressions import TOLERANCE
 from riskcheck.space.domain import Domain
 from riskcheck.space.feature import Feature
-
-SECANT_PASSES = 2  # over all the constraints, since meeting one may break another
 
 
 def by_propagation(space: Domain, old: np.ndarray, edits: np.ndarray) -> np.ndarray:
@@ -58,61 +56,6 @@ def _fixed_in_turn(space: Domain, boxes: Boxes, wanted: np.ndarray, priority: np
         part.pin(chosen, values[chosen])
         boxes[unfinished] = part.contracted(space)
     return boxes
-
-
-def by_secant(space: Domain, old: np.ndarray, edits: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Snapped `edits`, with as many of the broken ones repaired as a few random tries allow."""
-    if not space.constraints:
-        return edits
-    old = np.broadcast_to(old, edits.shape)
-    edits = edits.copy()
-    for _ in range(SECANT_PASSES):
-        for constraint, broken in zip(space.constraints, np.moveaxis(space.broken(old, edits), -1, 0), strict=True):
-            if broken.any() and (unknowns := _unknowns(space, constraint)):
-                start = old[broken]
-                end = edits[broken]
-                drawn = random.integers(len(unknowns), size=len(end))
-                for number in np.unique(drawn):
-                    chosen = drawn == number
-                    end[chosen] = _solved(space, start[chosen], end[chosen], *unknowns[number])
-                edits[broken] = end
-    return edits
-
-
-def _unknowns(space: Domain, constraint: Expression) -> list[tuple[Expression, int]]:
-    """The difference between the sides of each comparison, with each feature that can move it."""
-    differences = (excess(*comparison.operands) for comparison in constraint.comparisons)
-    return [
-        (difference, index)
-        for difference in differences
-        for index in np.flatnonzero(space.behind(difference.inputs) & space.changeable).tolist()
-    ]
-
-
-def _solved(space: Domain, old: np.ndarray, edits: np.ndarray, difference: Expression, index: int) -> np.ndarray:
-    """Each edit with one feature moved to a root of `difference`, or a step beside it, if that breaks no more."""
-    feature = space.features[index]
-    own = edits[:, index]
-
-    def with_value(values: np.ndarray) -> np.ndarray:
-        moved = edits.copy()
-        moved[:, index] = feature.snap(old[:, index], np.where(np.isfinite(values), values, own))
-        return space.derive(old, moved)
-
-    # The secant method, from a short chord on either side.
-    chord = max(feature.step, 1e-3 * feature.scale, *np.diff(feature.values))
-    near = with_value(own - chord)
-    far = with_value(own + chord)
-    for _ in range(3):
-        value = near[:, index]
-        here = difference.evaluate(near)
-        with np.errstate(all="ignore"):
-            root = value - here * (far[:, index] - value) / (difference.evaluate(far) - here)
-        far = near
-        near = with_value(np.where(np.isfinite(root), root, value))
-    step = chord if feature.values else feature.step or 1e-7 * feature.scale
-    tries = np.stack([near, with_value(near[:, index] - step), with_value(near[:, index] + step), edits])
-    return tries[space.broken(old, tries).sum(axis=-1).argmin(axis=0), np.arange(len(edits))]
 
 
 def by_retreat(space: Domain, old: np.ndarray, edits: np.ndarray) -> np.ndarray:

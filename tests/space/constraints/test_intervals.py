@@ -7,23 +7,15 @@ import pytest
 
 from riskcheck.space import Feature, Space
 from riskcheck.space.constraints.boxes import Boxes
-from riskcheck.space.constraints.expressions import OPERATIONS, Column, Constant, Expression, Operation
+from riskcheck.space.constraints.expressions import Expression
+from riskcheck.space.constraints.families import Family
 from riskcheck.space.constraints.intervals import Interval, enclose
 from riskcheck.space.constraints.linearising import enclosing_planes
 from riskcheck.space.constraints.parsing import Variable, parse
 from riskcheck.space.constraints.propagation import propagate
+from tests.fixtures.expressions import AWKWARD, random_node
 
 pytestmark = pytest.mark.quick
-
-AWKWARD = np.array([0, -0.0, 1, -1, 2, -2, 3, 0.5, -0.5, 0.1, 0.3, 1e-9, 1 + 1e-9, 1 - 1e-9, 7.25, 1e200, -1e-200])
-UNARY = ("abs", "log", "not")
-
-
-def random_node(random, depth, values=AWKWARD, columns=3):
-    if depth == 0 or random.random() < 0.15:
-        return Column(int(random.integers(columns))) if random.random() < 0.7 else Constant(random.choice(values))
-    name = str(random.choice(list(OPERATIONS)))
-    return Operation(name, tuple(random_node(random, depth - 1, values, columns) for _ in range(2 - (name in UNARY))))
 
 
 def random_case(seed):
@@ -62,6 +54,7 @@ def test_narrowing_keeps_every_point_with_a_wanted_value():
     [
         ("a + b == 17", (7, 10), (7, 10)),
         ("a / b >= 4", (4, 10), (1, 2.5)),
+        ("a % 4 == 3 and 2 <= b % 6 <= 3", (3, 7), (2, 9)),
         ("a * b <= 3", (1, 3), (1, 3)),
         ("a ** -2 >= 0.25", (1, 2), (1, 10)),
         ("log(a) >= 1 and abs(b - 12) <= 3", (np.e, 10), (9, 10)),
@@ -166,3 +159,17 @@ def test_projecting_meets_an_equality_and_keeps_most_of_the_move(steps):
     edits = space.project(old, wanted)
     assert space.legal(old, edits).all()
     assert np.sort(np.abs(edits - wanted))[:, :2].max() <= max(*steps, 1e-3)
+
+
+def test_a_family_of_constraints_narrows_as_its_members_do_in_turn():
+    random = np.random.default_rng(0)
+    scope = {f"x{index}": Variable(index) for index in range(30)}
+    shapes = ["x{} <= x{} + {}", "x{} == 0 or x{} <= {} * 9", "x{} * x{} >= {}"]
+    rules = [random.choice(shapes).format(*random.choice(30, 2, replace=False), random.integers(9)) for _ in range(60)]
+    features = tuple(Feature(name, "integer", 0, 100, 1, scale=100) for name in scope)
+    joined, apart = (Space(features, tuple(parse(rule, scope) for rule in rules)) for _ in range(2))
+    vars(apart)["families"] = [Family(each, number, each.inputs) for number, each in enumerate(apart.constraints)]
+    assert len(joined.families) < 40
+    old = random.integers(0, 30, (50, 30)).astype(float)
+    boxes = [Boxes.whole(space, old).contracted(space, np.full(50, 0.2)) for space in (joined, apart)]
+    np.testing.assert_equal(*map(vars, boxes))

@@ -91,7 +91,7 @@ def nested(template, times):
         ("a < 1e999", "below 1e300"),
         ("", "cannot read"),
         ("a > 1\0", "cannot read"),
-        pytest.param("a + " * 3000 + "a > 1", "characters", id="long"),
+        pytest.param("a + " * 300_000 + "a > 1", "characters", id="long"),
         pytest.param("a+" * 4000 + "a > 1", "nested", id="sum"),
         pytest.param("-" * 9000 + "a > 1", "nested", id="signs"),
         pytest.param(nested("({})", 500) + " > 1", "nested", id="brackets"),
@@ -203,3 +203,11 @@ def test_a_mistake_in_a_suite_is_reported_at_its_line(lines, line, message):
     Path("suite.yaml").write_text(head + lines)
     with pytest.raises(InputError, match=f"suite.yaml\\D+{line}\\b.*{message}"):
         prepare("suite.yaml", model=linear(table, [1, 0, 0], -15), audit=table, reference=table)
+
+
+def test_a_long_flat_sum_and_a_remainder():
+    signs = np.random.default_rng(0).choice([1, -1], 2000)
+    text = "0" + "".join(f" {'+' if sign > 0 else '-'} x{index}" for index, sign in enumerate(signs))
+    scope = {f"x{index}": Variable(index) for index in range(len(signs))}
+    rows = np.random.default_rng(1).integers(100, size=(5, len(signs)))
+    assert (parse(f"({text}) % 7", scope).evaluate(rows) == rows @ signs % 7).all()

@@ -5,12 +5,14 @@ import pytest
 
 from riskcheck.space import Feature, Space
 from riskcheck.space.constraints import repair
+from riskcheck.space.constraints.newton import by_newton
 from riskcheck.space.constraints.parsing import Variable, parse
 
 SCOPE = {name: Variable(index) for index, name in enumerate("abc")}
 WAYS = {
     "propagation": repair.by_propagation,
-    "secant": lambda space, old, edits: repair.by_secant(space, old, edits, np.random.default_rng(0)),
+    "newton": lambda space, old, edits: by_newton(space.tangents, old, edits),
+    "random": lambda space, old, edits: by_newton(space.tangents, old, edits, np.random.default_rng(0)),
     "retreat": repair.by_retreat,
 }
 

@@ -5,6 +5,7 @@ plus any fixed parts.
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,11 @@ from riskcheck.models import Goal
 from riskcheck.problem import Problem
 from riskcheck.problem.incumbent import firsts
 from riskcheck.search.gradients import Gradients
-from riskcheck.search.networks.attack.step import proximal_steps
+from riskcheck.search.networks.attack.step import Rules, proximal_steps
 from riskcheck.search.networks.grids import least_step
 from riskcheck.search.units import search_units
 from riskcheck.space import TOLERANCE, Feature
-from riskcheck.space.constraints.linearising import tangent_planes
+from riskcheck.space.constraints.tangents import OUT_OF_REACH
 from riskcheck.space.cost import length
 
 HOPELESS = 1e9  # ranks from here up mark candidates whose free features cannot reach the boundary
@@ -82,6 +83,7 @@ class PartialRelaxation:
         self.units = search_units(problem)
         self.steps = np.array([least_step(feature) for feature in self.space.features])
         self.least, self.most = self.space.limits(problem.rows)
+        self.binding = self.space.binding(problem.rows)[:, self.space.tangents.constraints]  # for each plane
         self.confine(np.full(len(problem), np.inf))
         leads = self.gradients.leads(problem.rows, problem.goal)
         # A flip must still clear the margin in another batch, whose rounding grows with the size of the logits.
@@ -127,7 +129,7 @@ class PartialRelaxation:
     def descend(self, candidates: Candidates, rates: Any, cushion: float = 0.0) -> Candidates:
         """A step for each rate, toward the least perceptible point of the linearised boundary; then a rank.
 
-        `cushion` aims past the boundary, and inside the constraints, by that share of the whole way.
+        `cushion` aims past the boundary by that share of the whole way.
         """
         if not len(candidates):
             return candidates
@@ -142,16 +144,17 @@ class PartialRelaxation:
         edits = np.clip(np.where(free, (candidates.points - old) * units, 0), low, high)
         target_leads = 1.2 * self.required_lead + cushion * self.deficit[owners]
         least_trust_radius = 0.1 * length(np.minimum(high - low, space.scales * units), 2)
-        for rate in rates:
+        free_units = np.where(low < high, units, np.inf)
+        binding = self.binding[owners]
+        multipliers = np.zeros(binding.shape)
+        for earlier, rate in pairwise([0, *rates]):
+            multipliers *= rate / (earlier or 1)  # near the end of a descent they are in proportion to the pull
             candidates = self.moved(candidates, edits)
             leads, slopes = self.gradients.slope(candidates.points, candidates.goal)
-            normals = (slopes / units)[:, None]
-            slacks = (leads - target_leads)[:, None]
-            if space.constraints:
-                rules = tangent_planes(space, old, candidates.points, low < high, cushion * length(edits, 2), units)
-                normals = np.concatenate([normals, rules[0]], 1)
-                slacks = np.concatenate([slacks, rules[1]], 1)
-            target, slacks_left = proximal_steps(edits, low, high, steps, normals, slacks, float(rate), float(norm))
+            rules = self._rules(candidates.points, binding, free_units, multipliers)
+            target, slacks, misses = proximal_steps(
+                edits, low, high, steps, slopes / units, leads - target_leads, rules, float(rate), float(norm)
+            )
             step = target - edits
             # Where the network is nearly flat, its linearisation would throw the point far away.
             trust_radius = np.maximum(least_trust_radius, length(edits, 2))
@@ -161,10 +164,24 @@ class PartialRelaxation:
         costs = candidates.costs
         # A long last step rests on a linearisation that nothing has checked.
         ranks = costs + 0.25 * length(step, norm)
-        lacking = np.maximum(-slacks_left[:, 0] / self.deficit[owners], 0)
-        broken = (slacks_left[:, 1:] < -0.05 * costs[:, None] - 1e-12).any(axis=1)
+        lacking = np.maximum(-slacks / self.deficit[owners], 0)
+        broken = misses > 0.05 * costs + 1e-12
         ranks = np.where((lacking > 1e-5) | broken, _hopeless_ranks(costs, lacking + broken, norm), ranks)
         return replace(candidates, ranks=ranks)
+
+    def _rules(self, points: np.ndarray, binding: np.ndarray, units: np.ndarray, multipliers: np.ndarray) -> Rules:
+        """The tangents of the constraints, with unit normals in weighted coordinates."""
+        tangents = self.space.tangents
+        owners, features, starts = tangents.entries
+        normals = np.empty((len(points), 0))
+        slacks = np.empty(binding.shape)
+        if binding.size:
+            planes = tangents.at(points, units)
+            normals = (planes.normals / np.maximum(planes.lengths, 1e-300)[owners]).T
+            distances = planes.distances.T
+            unmet = tangents.equations & (np.abs(planes.rooms.T) > TOLERANCE)
+            slacks[:] = np.where(binding & planes.followed.T & ((distances < OUT_OF_REACH) | unmet), distances, np.inf)
+        return Rules(starts, features, tangents.equations, np.ascontiguousarray(normals), slacks, multipliers)
 
 
 def _hopeless_ranks(costs: np.ndarray, lacking: np.ndarray, norm: float) -> np.ndarray:

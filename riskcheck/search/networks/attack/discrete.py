@@ -12,6 +12,7 @@ from riskcheck.space import Feature
 FINE_STEP = 0.004  # a step smaller than this share of the whole edit can simply be rounded
 FEW_VALUES = 12  # a coarse feature with no more than this tries each, and any other its next step
 SPREAD_VALUES = 6
+MOST_TIED = 8  # fine features under constraints that are rounded one by one
 MOST_LEVELS = 64  # tried for one feature in one turn
 CELLS_A_ROW = 20_000  # in the neighbours that a row tries in one turn
 
@@ -28,13 +29,11 @@ def branches(relaxation: PartialRelaxation, candidates: Candidates, hurry: bool)
         between = np.minimum(points - below, above - points) > 1e-6 * (above - below)
         # A step that costs nothing is still coarse if it is a fair part of the feature's scale.
         free_but_wide = relaxation.space.cost.flat & (above - below > FINE_STEP * relaxation.space.scales)
-    # Rounding a feature that a constraint reads may break that, however fine it is.
-    coarse = (
-        between
-        & ~candidates.pinned
-        & np.isfinite(widths)
-        & ((widths > FINE_STEP * candidates.costs[:, None]) | free_but_wide | relaxation.space.constrained)
-    )
+    undecided = between & ~candidates.pinned & np.isfinite(widths)
+    # Rounding may break a constraint however fine it is. Where that could happen in many places, a repair must do.
+    tied = undecided & relaxation.space.constrained
+    tied &= tied.sum(axis=1, keepdims=True) <= MOST_TIED
+    coarse = undecided & ((widths > FINE_STEP * candidates.costs[:, None]) | free_but_wide) | tied
     split = coarse.any(axis=1)
     chosen = np.arange(widths.shape[1]) == np.where(coarse, widths, -1).argmax(axis=1, keepdims=True)
     rounded = coarse & (coarse.cumsum(axis=1) % 2 == 0) & hurry

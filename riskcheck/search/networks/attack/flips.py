@@ -42,7 +42,7 @@ def improve_flips(
 
 
 def search_flips(problem: Problem, network: torch.nn.Module) -> Proposal:
-    size = CELLS_A_PART // (problem.rows.shape[1] * (1 + len(problem.space.constraints)))
+    size = CELLS_A_PART // (problem.rows.shape[1] + len(problem.space.tangents.entries.features))
     return problem.map(lambda part: _Search(part, network).run(), int(np.clip(size, 8, 256)))
 
 
