@@ -10,15 +10,21 @@ if TYPE_CHECKING:
     from riskcheck.results.folders import load_result
     from riskcheck.results.review import Result
     from riskcheck.runner.audit import audit
+    from riskcheck.runner.harden import harden
 
-__all__ = ["AuditError", "InputError", "Result", "audit", "load_result"]
+__all__ = ["AuditError", "InputError", "Result", "audit", "harden", "load_result"]
 
 # Set before the libraries load: nothing but the tracking server may touch the network.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")
 os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
 
-_HOMES = {"audit": "runner.audit", "load_result": "results.folders", "Result": "results.review"}
+_HOMES = {
+    "audit": "runner.audit",
+    "harden": "runner.harden",
+    "load_result": "results.folders",
+    "Result": "results.review",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,7 @@ import riskcheck
 PACKAGE = Path(riskcheck.__file__).parent
 LAYERS = [
     *("errors", "text", "plugins", "process", "stores", "suite", "data", "space", "models", "problem", "search"),
-    *("attacks", "results", "evaluation", "detectors", "runner", "cli", "testing"),
+    *("attacks", "results", "evaluation", "detectors", "hardening", "runner", "cli", "testing"),
 ]
 
 

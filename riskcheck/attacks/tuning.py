@@ -25,20 +25,20 @@ def tune(
     import optuna
 
     sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=min(10, max(trials // 3, 2)))
-    with _optuna_silent():
+    with optuna_silent():
         study = optuna.create_study(direction="maximize", sampler=sampler)
     history = [Trial(defaults, objective(defaults))]
     for _ in range(trials - 1):
         asked = study.ask()
         settings = defaults | {name: _suggest(asked, name, parameter) for name, parameter in free.items()}
         history.append(Trial(settings, objective(settings)))
-        with _optuna_silent():
+        with optuna_silent():
             study.tell(asked, history[-1].value)
     return max(history, key=lambda trial: trial.value).settings, history
 
 
 @shared
-def _optuna_silent() -> Iterator[None]:
+def optuna_silent() -> Iterator[None]:
     import optuna
 
     before = optuna.logging.get_verbosity()

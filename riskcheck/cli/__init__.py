@@ -13,7 +13,7 @@ from riskcheck.cli.commands import exit_status
 from riskcheck.process import supervision
 from riskcheck.text import without_credentials
 
-_MODEL_COMMANDS = {"run", "check", "init", "verify", "demo"}
+_MODEL_COMMANDS = {"run", "check", "init", "verify", "demo", "harden"}
 _STATUSES = "Exit status: 0 every gate passed; 1 a gate failed or was inconclusive; 2 bad input; 3 could not complete."
 
 
@@ -104,6 +104,18 @@ def _parser() -> argparse.ArgumentParser:
     check = command("check", "validate a suite, its data and its model without attacking")
     check.add_argument("suite", type=_local, metavar="SUITE")
 
+    harden = command("harden", "refit a model so that fewer of its decisions can be reversed")
+    harden.add_argument("suite", type=_local, metavar="SUITE")
+    harden.add_argument(
+        "--out", type=_local, required=True, metavar="DIR", help="for the model, both audits and a report"
+    )
+    harden.add_argument(
+        "--max-loss", type=float, default=0.005, metavar="X", help="AUC or R² to give up; default: 0.005"
+    )
+    harden.add_argument("--register", metavar="NAME", help="add the model to MLflow's registry, under this name")
+    harden.add_argument("--validation", metavar="TABLE", help="replaces the suite's `data.validation`")
+    harden.add_argument("--workers", type=int, metavar="N", help="local cores to use; default: all")
+
     verify = command("verify", "replay an audit's evidence against the model")
     verify.add_argument("source", metavar="DIR_OR_RUN")
     verify.add_argument("--reference", metavar="TABLE", help="replaces the suite's reference table")
@@ -112,7 +124,7 @@ def _parser() -> argparse.ArgumentParser:
     upload = command("upload", "log a result folder to MLflow")
     upload.add_argument("folder", type=_local, metavar="DIR")
 
-    demo = command("demo", "train and audit two models on German Credit")
+    demo = command("demo", "train and audit two models on German Credit, and harden one")
     demo.add_argument("--out", type=_local, default="riskcheck-demo", metavar="DIR", help="default: riskcheck-demo")
 
     ui = command("ui", "open MLflow on the store in use")
@@ -120,7 +132,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command("schema", "print the suite's JSON Schema", tracked=False)
 
-    for each in (run, check, verify):
+    for each in (run, check, harden, verify):
         each.add_argument("--model", metavar="URI", help="replaces the suite's model")
         each.add_argument("--audit", metavar="TABLE", help="replaces the suite's audit table")
         each.add_argument("--baseline", metavar="URI", help="replaces the suite's baseline")

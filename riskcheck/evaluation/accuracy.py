@@ -34,7 +34,7 @@ class Area(Measure):
         sides = self._sides()
         if not all(own.any() and not own.all() for _, own in sides):
             return None
-        return float(np.mean([_placements(scores[own], scores[~own]).mean() for scores, own in sides]))
+        return float(np.mean([placements(scores[own], scores[~own]).mean() for scores, own in sides]))
 
     def bounds(self, confidence: float) -> tuple[float, float]:
         """With Bonferroni's correction, so that every class's bound holds at once."""
@@ -53,9 +53,9 @@ class Area(Measure):
         """
         groups = self.positions if self.groups is None else self.groups
         counts = [Measure(self.positions[side], scores[side], groups=groups[side]).draws for side in (own, ~own)]
-        placements = [_placements(scores[side], scores[~side]) for side in (own, ~own)]
-        area = placements[0].mean()
-        variance = sum(each.var() / max(count - 1, 1e-9) for each, count in zip(placements, counts, strict=True))
+        places = [placements(scores[side], scores[~side]) for side in (own, ~own)]
+        area = places[0].mean()
+        variance = sum(each.var() / max(count - 1, 1e-9) for each, count in zip(places, counts, strict=True))
         worth = min(area * (1 - area) / variance, MOST_WORTH * min(counts)) if variance else 0
         worth = max(worth, min(counts))
         return clopper_pearson(area * worth, worth, confidence)
@@ -111,7 +111,7 @@ def _auc(subject: Subject, labels: pd.Series) -> Measure:
         truth, names = pd.factorize(labels.iloc[known])
         if len(names) != 2:
             return Measure.unavailable(f"a score's AUC needs a label with two values, and this has {len(names):,}")
-        higher = int(_placements(scores[truth == 1, 0], scores[truth == 0, 0]).mean() >= 0.5)
+        higher = int(placements(scores[truth == 1, 0], scores[truth == 0, 0]).mean() >= 0.5)
         return Area(known, np.column_stack([scores, truth]), "mean", classes=(higher,))
     if UNKNOWN in (truth := class_indices(labels, subject)[known]):
         return Measure.unavailable("some labels are not among `model.classes`")
@@ -130,7 +130,7 @@ def _errors(scores: np.ndarray, labels: pd.Series) -> dict[str, Measure]:
     return {name: Error(known, errors**power, "mean", power=power) for name, power in (("mae", 1), ("rmse", 2))}
 
 
-def _placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+def placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The share of the `others` that each score exceeds, with a tie as a half."""
     others = np.sort(others)
     return (np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")) / (2 * len(others))

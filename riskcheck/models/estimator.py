@@ -21,7 +21,7 @@ from riskcheck.models.objects import classes_of, qualified
 from riskcheck.models.outputs import as_scores, label_indices
 from riskcheck.models.preprocessing.column_map import ColumnMap
 from riskcheck.models.preprocessing.lifting import Lifter
-from riskcheck.models.preprocessing.steps import as_array, chained, passed
+from riskcheck.models.preprocessing.steps import as_array, chained, passed, transform
 from riskcheck.models.preprocessing.tracing import Trace, inputs_of
 from riskcheck.models.preprocessing.trees import Trees
 from riskcheck.models.readers.blends import read_blend
@@ -122,14 +122,22 @@ class Estimator(Model):
             return perceptron.as_network(self.parts.last, chained(self.parts.steps), raw, space, known)
         raise Opaque("it gives no gradients")
 
-    def _read(self, space: Space, known: np.ndarray, lifter: Lifter | None = None) -> Ensemble | Additive:
-        self.reader.require_readable()
-        self.parts.require_one_calibration()
+    def last_input(self, rows: np.ndarray, space: Space) -> Any:
+        """What the reader's estimator gets for these rows."""
+        return transform(chained([*self.parts.steps, *self.reader.steps]), self._given(rows, space))
+
+    def fed(self, space: Space, known: np.ndarray, lifter: Lifter | None = None) -> ColumnMap:
+        """How the raw features drive that input."""
         categories = self.reader.categories(self.raw, space)
         numbers = [j for j, feature in enumerate(space.features) if feature.name in categories and not feature.levels]
         column_map = ColumnMap.of(partial(self._given, space=space), space, known).enumerate(numbers, "a category")
         fed = (lifter.passed if lifter else passed)(chained([*self.parts.steps, *self.reader.steps]), column_map)
-        fed = self.reader.refined(fed)
+        return self.reader.refined(fed)
+
+    def _read(self, space: Space, known: np.ndarray, lifter: Lifter | None = None) -> Ensemble | Additive:
+        self.reader.require_readable()
+        self.parts.require_one_calibration()
+        fed = self.fed(space, known, lifter)
         reader = self.reader.behind(fed)
         if fed.held and reader is not self.reader:
             raise Opaque(

@@ -32,10 +32,10 @@ def load_model(source: Any, spec: ModelSpec, folder: Path, columns: list[str], t
     versions = OtherVersions()
     try:
         with versions.noted():
-            thing, origin, signature = _fetch(source, folder, spec.trust_pickle, tracking_uri)
+            thing, origin, signature = fetch(source, folder, spec.trust_pickle, tracking_uri)
             preprocess = None
             if spec.preprocess is not None:
-                preprocess, its_origin, _ = _fetch(spec.preprocess, folder, spec.trust_pickle, tracking_uri)
+                preprocess, its_origin, _ = fetch(spec.preprocess, folder, spec.trust_pickle, tracking_uri)
                 _check_transformer(preprocess)
                 origin = _behind(origin, its_origin)
         model = _build(thing, preprocess, spec, columns, signature, replace(origin, saved_with=versions.text))
@@ -53,7 +53,8 @@ def load_model(source: Any, spec: ModelSpec, folder: Path, columns: list[str], t
     return model
 
 
-def _fetch(source: Any, folder: Path, trusted: bool, tracking_uri: str | None) -> tuple[Any, Origin, Signature]:
+def fetch(source: Any, folder: Path, trusted: bool, tracking_uri: str | None) -> tuple[Any, Origin, Signature]:
+    """The user's own object."""
     if not isinstance(source, str):
         live = _packed(source)
         return _served(live, Origin(digest=digest_of_object(source), earlier_digest=earlier_digest_of(live)))

@@ -180,6 +180,7 @@ class Result(BaseModel):
     trials: dict[str, list[TuningTrial]]  # by attack, or by `detector.NAME`
     curve: list[CurvePoint]
     remedies: list[Remedy]
+    can_harden: bool = False  # the model is of a kind that `riskcheck harden` refits
     examples: list[Example]  # row values: empty with `tracking.samples: false`
     detectors: list[dict[str, Any]]
     data_checks: list[DataCheck]

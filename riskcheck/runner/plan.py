@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from riskcheck.attacks.campaign import PlannedAttack
 from riskcheck.detectors.protocol.planning import Plan as DetectorPlan
@@ -20,6 +19,7 @@ from riskcheck.problem.subject import Setup
 from riskcheck.results.figures import total
 from riskcheck.results.metric_kinds import OF_ATTACK, OF_AUDIT, kind_of
 from riskcheck.results.result import FieldReach
+from riskcheck.space.selection import fingerprints
 from riskcheck.suite import GateSpec, Suite
 from riskcheck.suite.schema import AttackSpec
 from riskcheck.text import listed, suggestion
@@ -119,7 +119,7 @@ def _tuning_rows(setup: Setup, attack: str) -> Problem:
     subject = setup.candidate
     data = setup.suite.data
     reference = subject.victim.reference
-    apart = ~np.isin(_fingerprints(reference), _fingerprints(subject.victim.audit))
+    apart = ~np.isin(fingerprints(reference), fingerprints(subject.victim.audit))
     if data.group in setup.reference.frame:
         apart &= ~setup.reference.frame[data.group].isin(setup.audit.frame[data.group]).to_numpy()
     rows = reference[np.sort(np.random.default_rng(setup.suite.seed).permutation(np.flatnonzero(apart))[:20_000])]
@@ -128,7 +128,3 @@ def _tuning_rows(setup: Setup, attack: str) -> Problem:
         problem = "tuning needs reference rows that can be attacked and are not in the audit table; there are none"
         raise setup.suite.error("attacks", attack, "tune", message=problem)
     return replace(tuning, proofs=False)
-
-
-def _fingerprints(rows: np.ndarray) -> np.ndarray:
-    return pd.util.hash_pandas_object(pd.DataFrame(rows, copy=False), index=False).to_numpy()

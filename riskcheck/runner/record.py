@@ -19,6 +19,7 @@ from riskcheck.evaluation.measures import Measure
 from riskcheck.evaluation.metrics import robustness_curve
 from riskcheck.evaluation.reading import inferences
 from riskcheck.evaluation.reliance import with_use
+from riskcheck.hardening.scope import why_not
 from riskcheck.problem.subject import Setup, Subject
 from riskcheck.results.reports import edition
 from riskcheck.results.result import DataCheck, FieldReach, Gate, ModelFacts, Remedy, WeightFacts
@@ -83,6 +84,7 @@ def assemble(
         "trials": {name: [vars(trial) for trial in each] for name, each in trials.items() if each},
         "curve": robustness_curve(findings),
         "remedies": remedies,
+        "can_harden": not why_not(setup.candidate.victim.model),
         "examples": example_edits(setup, findings) if suite.tracking.samples else [],
         "detectors": [
             {key: value for key, value in each.items() if suite.tracking.samples or key not in ("rules", "rankings")}

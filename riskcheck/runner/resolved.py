@@ -26,8 +26,9 @@ def resolved_suite(setup: Setup) -> dict[str, Any]:
         resolved["baseline"] = dict.fromkeys(resolved["model"]) | _model(setup.baseline, suite.folder)
     for role, table in (("reference", setup.reference), ("audit", setup.audit)):
         resolved["data"][role] = table.path and direct(table.path)
-    if suite.data.expectations:
-        resolved["data"]["expectations"] = direct(suite.folder / suite.data.expectations)
+    for key in ("expectations", "validation"):
+        if file := getattr(suite.data, key):
+            resolved["data"][key] = direct(suite.folder / file)
     if suite.detectors and isinstance(use := suite.detectors.use, list):
         resolved["detectors"]["use"] = [anchored(each, suite.folder) if is_factory(each) else each for each in use]
     if suite.form != "importance":

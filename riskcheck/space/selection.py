@@ -42,3 +42,8 @@ def sample_by_class(eligible: np.ndarray, classes: np.ndarray, most: int, seed: 
     shuffled = shuffled[eligible[shuffled]]
     turn = pd.Series(shuffled).groupby(classes[shuffled]).cumcount().to_numpy()
     return np.sort(shuffled[np.argsort(turn, kind="stable")[:most]])
+
+
+def fingerprints(rows: np.ndarray) -> np.ndarray:
+    """The same number for equal rows."""
+    return pd.util.hash_pandas_object(pd.DataFrame(rows, copy=False), index=False).to_numpy()

@@ -233,6 +233,8 @@ class DataSpec(Section):
     """The table that gives default bounds, scales, importance and tuning rows."""
     audit: Place | None = None
     """The table whose rows are attacked."""
+    validation: Place | None = Field(default=None, exclude_if=_is_none)
+    """Labelled rows that the model never saw, on which `riskcheck harden` chooses its settings."""
     label: str | None = None
     where: str | None = None
     """Attack only the rows for which this holds."""
@@ -465,7 +467,7 @@ class Suite(Section):
 
     @property
     def tables(self) -> list[Path]:
-        return [self.folder / name for name in (self.data.reference, self.data.audit) if name]
+        return [self.folder / name for name in (self.data.reference, self.data.audit, self.data.validation) if name]
 
     @property
     def audits_regressor(self) -> bool:

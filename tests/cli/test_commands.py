@@ -171,3 +171,5 @@ def test_the_demo_shows_an_honest_failure():
     assert [gate.verdict for gate in trees.gates] == ["pass", "fail"]
     assert trees.metrics["undecided_rate"] == 0
     assert network.metrics["flip_rate"] > network.metrics["lowprofool.flip_rate"] > 0
+    before, after = (riskcheck.load_result(f"riskcheck-demo/hardened/{name}") for name in ("before", "after"))
+    assert after.metrics["flip_rate"] < before.metrics["flip_rate"] / 2

@@ -37,10 +37,15 @@ class Network(torch.nn.Module):
         self.core = core
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        columns = self.columns(rows.to(self.columns.slopes)).to(self.device, self.dtype)
+        return self.logits(self.inputs(rows)).to(rows)
+
+    def inputs(self, rows: torch.Tensor) -> torch.Tensor:
+        """What the core is given for these rows."""
+        return self.columns(rows.to(self.columns.slopes)).to(self.device, self.dtype)
+
+    def logits(self, columns: torch.Tensor) -> torch.Tensor:
         scores = _unsquashed(self.core, columns) if self.probabilities else self.core(columns)
-        scores = scores.reshape(len(rows), -1) if scores.ndim != 2 else scores
-        scores = scores.to(rows)
+        scores = scores.reshape(len(columns), -1) if scores.ndim != 2 else scores
         return torch.cat([torch.zeros_like(scores), scores], dim=1) if scores.shape[1] == 1 else scores
 
     def layers(self) -> list[Layer]:

@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -148,15 +148,11 @@ def _model(folder: Path, meta: Any, trusted: bool) -> Any:
     flavour = _readable_flavour(meta)
     if saver := flavours.get("sklearn", {}).get("sklearn_version"):
         note_version(saver)
-    code = flavours.get(flavour or "python_function", {}).get("code")
-    with importable(folder / code) if code and trusted else nullcontext():
+    with own_code(folder, meta, trusted):
         if flavour is None:
             require_trust(trusted, "it is an MLflow pyfunc")
             return mlflow.pyfunc.load_model(str(folder), suppress_warnings=True).predict
-        path = folder / flavours[flavour][DATA_KEYS.get(flavour, "data")]
-        if not Path(os.path.normpath(path)).is_relative_to(folder):
-            raise InputError(f"its MLmodel file names `{path}`, which is outside the model's folder")
-        model = read_file(next(path.glob("model.pt*")) if path.is_dir() else path, trusted)
+        model = read_file(path := model_file(folder, meta), trusted)
     if flavour == "xgboost":
         wrapper = re.search("(Classifier|Regressor)$", flavours[flavour].get("model_class", ""))
         model.set_attr(served_as=wrapper and wrapper[0].lower())
@@ -167,6 +163,21 @@ def _model(folder: Path, meta: Any, trusted: bool) -> Any:
         model.served_as = "regressor"
     serves_scores = flavours.get("python_function", {}).get("predict_fn", "predict") != "predict"
     return _without_threshold(model) if serves_scores else model
+
+
+def own_code(folder: Path, meta: Any, trusted: bool) -> AbstractContextManager[None]:
+    """Lets the code that was logged with a model be imported."""
+    code = meta.flavors.get(_readable_flavour(meta) or "python_function", {}).get("code")
+    return importable(folder / code) if code and trusted else nullcontext()
+
+
+def model_file(folder: Path, meta: Any) -> Path:
+    """The file of a model that is not a pyfunc."""
+    flavour = str(_readable_flavour(meta))
+    path = folder / meta.flavors[flavour][DATA_KEYS.get(flavour, "data")]
+    if not Path(os.path.normpath(path)).is_relative_to(folder):
+        raise InputError(f"its MLmodel file names `{path}`, which is outside the model's folder")
+    return next(path.glob("model.pt*")) if path.is_dir() else path
 
 
 def _readable_flavour(meta: Any) -> str | None:

@@ -10,6 +10,7 @@ from riskcheck.results.result import Gate, Result
 from riskcheck.text import counted
 
 MOST_CAUSES = 2
+HARDEN = " `riskcheck harden` refits this model to flip fewer rows, with no field verified."
 
 Quote = Callable[[str], str]  # how a report sets off users' names
 
@@ -94,7 +95,7 @@ def _after_a_pass(result: Result) -> str:
 
 def _after_a_failure(result: Result, gate: Gate, quote: Quote) -> str:
     if _counts_flips(gate):
-        return _against_flips(result, quote)
+        return _against_flips(result, quote) + HARDEN * result.can_harden
     if gate.metric.endswith("_row_rate"):
         return "Correct the rows that break the data checks, or the rules if the rows are right."
     if kind_of(gate.metric).rows == "table":

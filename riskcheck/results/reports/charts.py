@@ -50,7 +50,7 @@ _STYLE = {
     "ytick.major.size": 0,
     "text.color": INK,
 }
-_GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.8, "linestyle": (0, (4, 4))}
+GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.8, "linestyle": (0, (4, 4))}
 _METADATA = ("Creator", "Date", "Format", "Type")
 _styling = RLock()
 
@@ -107,13 +107,13 @@ def _curve(result: Result, axes: Axes) -> None:
     rate = result.metrics["flip_rate"] or 0
     axes.fill_between(budgets, flipped, possible, color=OPEN, alpha=0.3, linewidth=0)
     axes.plot(budgets, flipped, color=HOT, linewidth=1.8, clip_on=False)
-    axes.axvline(result.budget, **_GUIDE)
+    axes.axvline(result.budget, **GUIDE)
     axes.plot(result.budget, rate, "o", color=HOT, clip_on=False)
     axes.text(result.budget, 1.04, f"this audit: {share(rate)}", transform=axes.get_xaxis_transform(), ha="center")
     multiples = [result.budget * index for index in range(round(budgets[-1] / result.budget) + 1)]
     axes.set_xticks(multiples, [size(each) for each in multiples])
     axes.set(xlim=(0, budgets[-1]), xlabel=f"Budget ({wording.size(result)})")
-    _flip_rate_axis(result, axes, max(possible), f"Flipped, of {result.attacked:,} rows")
+    flip_rate_axis(result, axes, max(possible), f"Flipped, of {result.attacked:,} rows")
 
 
 def _trend(result: Result, axes: Axes) -> None:
@@ -134,13 +134,13 @@ def _trend(result: Result, axes: Axes) -> None:
             ticks[number] = label
     axes.set_xticks(list(ticks), list(ticks.values()))
     axes.set(xlim=(0.5, len(runs) + 0.5), xlabel="Audits, in order (times in UTC)")
-    _flip_rate_axis(result, axes, max(rates), "Flip rate")
+    flip_rate_axis(result, axes, max(rates), "Flip rate")
 
 
-def _flip_rate_axis(result: Result, axes: Axes, highest: float, title: str) -> None:
+def flip_rate_axis(result: Result, axes: Axes, highest: float, title: str) -> None:
     limits = [gate.limit for gate in result.gates if gate.metric == "flip_rate" and not gate.by]
     if limits:
-        axes.axhline(min(limits), **_GUIDE, clip_on=False)
+        axes.axhline(min(limits), **GUIDE, clip_on=False)
         beside: dict[str, Any] = {
             "xycoords": axes.get_yaxis_transform(),
             "xytext": (0, 4),

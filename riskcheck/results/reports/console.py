@@ -16,10 +16,10 @@ from riskcheck.text import counted
 MOST_EXAMPLES = 4
 MOST_PARTS = 12
 
-_COLOURS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
+COLOURS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 
 
-class _Page:
+class Page:
     def __init__(self) -> None:
         self.console = Console(width=None if sys.stdout.isatty() else 160, highlight=False)
 
@@ -46,9 +46,9 @@ def _flat(text: str) -> str:
 
 
 def print_result(result: Result) -> None:
-    page = _Page()
+    page = Page()
     page.line()
-    page.line(f"{result.verdict.upper()}: {result.name}", _COLOURS[result.verdict])
+    page.line(f"{result.verdict.upper()}: {result.name}", COLOURS[result.verdict])
     page.line(" ".join([wording.tally(result), *(" ".join(cause) for cause in advice.causes(result))]))
     page.line(wording.headline(result))
     page.line(f"Model: {result.model.kind}. {wording.cutoff(result.model, result.tables['audit'].rows)}")
@@ -98,8 +98,8 @@ def print_plan(
     checks: list[DataCheck],
     reading: list[ReadingCheck],
 ) -> None:
-    page = _Page()
-    page.line(f"{name} is ready to run: {counted(attacked, 'row')} to attack.", _COLOURS["pass"])
+    page = Page()
+    page.line(f"{name} is ready to run: {counted(attacked, 'row')} to attack.", COLOURS["pass"])
     page.line(f"Model: {model.kind}. {wording.cutoff(model, rows)}")
     page.heading("Gates")
     for gate, needs in gates:
@@ -124,7 +124,7 @@ def _figures(result: Result, prefix: str, keys: Iterable[str]) -> list[str]:
     return [figure(f"{prefix}.{key}", result.metrics.get(f"{prefix}.{key}")) for key in keys]
 
 
-def _detectors(page: _Page, result: Result) -> None:
+def _detectors(page: Page, result: Result) -> None:
     page.heading("Detectors, on the rows set aside to test them")
     for detector in result.detectors:
         prefix = f"detector.{detector['name']}."
@@ -132,8 +132,8 @@ def _detectors(page: _Page, result: Result) -> None:
         page.line(f"{detector['name']}: {'; '.join(rates)}. {wording.benefit(result, detector)}", indent=2)
 
 
-def _gate(page: _Page, gate: Gate) -> None:
-    page.line(f"{wording.status(gate)}  {gate.name}", _COLOURS[gate.verdict], indent=2)
+def _gate(page: Page, gate: Gate) -> None:
+    page.line(f"{wording.status(gate)}  {gate.name}", COLOURS[gate.verdict], indent=2)
     page.line(gate.reason, indent=4)
     for part in wording.worst_first(gate)[:MOST_PARTS]:
         measured = f"{figure(gate.metric, part.value)} of {counted(part.rows, 'row')}"
@@ -141,24 +141,24 @@ def _gate(page: _Page, gate: Gate) -> None:
     _more(page, gate.parts, MOST_PARTS, indent=4)
 
 
-def _more(page: _Page, items: Sized, most: int, indent: int) -> None:
+def _more(page: Page, items: Sized, most: int, indent: int) -> None:
     if len(items) > most:
         page.line(f"and {len(items) - most:,} more in the report", "dim", indent)
 
 
-def _out_of_reach(page: _Page, heading: str, fields: list[FieldReach]) -> None:
+def _out_of_reach(page: Page, heading: str, fields: list[FieldReach]) -> None:
     if beyond := wording.out_of_reach(fields):
         page.heading(heading)
         page.line(", ".join(beyond), indent=2)
 
 
-def _reading(page: _Page, lines: list[str]) -> None:
+def _reading(page: Page, lines: list[str]) -> None:
     page.heading(wording.READING)
     for line in lines:
         page.line(line, indent=2)
 
 
-def _data_checks(page: _Page, checks: list[DataCheck]) -> None:
+def _data_checks(page: Page, checks: list[DataCheck]) -> None:
     if failed := [check for check in checks if not check.passed]:
         page.heading("Data checks that real rows break")
         for check in failed:

@@ -115,7 +115,7 @@ class Run:
                 table = entries.sample_table(result)
                 table.to_json(Path(shared, entries.SAMPLE_TABLE), orient="split", index=False, date_format="iso")
             client.log_artifacts(self.id, shared)
-            self._log_metrics(entries.metrics(result, self.limits))
+            self.log_metrics(entries.metrics(result, self.limits))
             logged = client.get_run(self.id).data.params
             parameters = [Param(*each) for each in parameters_of(result, self.limits).items() if each[0] not in logged]
             client.log_batch(self.id, params=parameters, tags=entries.tags(result, self.limits), synchronous=True)
@@ -128,9 +128,12 @@ class Run:
             verdict = entries.verdict_tags(result) | {"verdict": result.verdict}
             tags = [RunTag(key, value) for key, value in verdict.items() if value]
             client.log_batch(self.id, tags=tags, synchronous=True)
-            _end(self.store, self.id, "FINISHED", _title(advice.title(result), self.started))
+            self.finish(advice.title(result))
 
-    def _log_metrics(self, metrics: list[Any]) -> None:
+    def finish(self, verdict: str) -> None:
+        _end(self.store, self.id, "FINISHED", _title(verdict, self.started))
+
+    def log_metrics(self, metrics: list[Any]) -> None:
         """The client would credit them to the caller's active model."""
         from mlflow.utils import chunk_list
 

@@ -1,0 +1,77 @@
+"""Measuring a refitted model on the validation rows, by the ordinary search."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from riskcheck.attacks.campaign import PlannedAttack, run_campaign
+from riskcheck.evaluation.gates import judge_gates
+from riskcheck.evaluation.limits import Limit
+from riskcheck.evaluation.metrics import search_measures
+from riskcheck.hardening.adjustable import Adjustable
+from riskcheck.hardening.quality import Labels
+from riskcheck.models import Victim
+from riskcheck.plugins import load_plugin
+from riskcheck.problem.parallel import run_locally
+from riskcheck.problem.subject import Setup
+from riskcheck.process.progress import Progress
+from riskcheck.results.hardening import Trial
+
+MOST_SHIFT = 0.01  # in the share of rows that get any one decision
+MOST_MISCALIBRATION = 0.015  # beyond the original's, and beyond what chance explains
+
+
+class Examiner:
+    def __init__(self, validation: Setup, model: Adjustable) -> None:
+        self.labels = Labels.of(validation, "validation")
+        self.original = validation.candidate
+        self.quality = self.labels.quality(self.original.scores)
+        suite = validation.suite
+        data = suite.data.model_copy(update={"max_rows": min(suite.data.max_rows, model.trial_rows)})
+        threat = suite.threat.model_copy(update={"effort": min(suite.threat.effort, model.trial_effort)})
+        gates = [g for g in suite.gates if g.level == "fail" and Limit(*g.parts, suite.confidence).holds_flips]
+        self.setup = replace(
+            validation, suite=suite.model_copy(update={"data": data, "threat": threat, "gates": gates})
+        )
+
+    def __call__(self, victim: Victim, settings: dict[str, float]) -> Trial:
+        scores = victim.scores(victim.audit)
+        predicted = victim.predict(victim.audit, scores)
+        subject = replace(self.original, suite=self.setup.suite, victim=victim, scores=scores, predicted=predicted)
+        quality = self.labels.quality(scores)
+        flip_rate, meets_gates = self._attack(replace(self.setup, candidate=subject))
+        return Trial(
+            settings=settings,
+            flip_rate=flip_rate,
+            loss=self.quality.value - quality.value,
+            margin=self.labels.margin(self.quality, quality),
+            meets_gates=meets_gates,
+            fault=self._fault(predicted, quality.calibration),
+        )
+
+    def _attack(self, setup: Setup) -> tuple[float, bool | None]:
+        subject = setup.candidate
+        if not len(subject.problem):
+            return 0.0, None
+        metrics = {gate.parts[0] for gate in setup.suite.gates}
+        # Filling the cached property: no more is searched for, or proved, than the gates read.
+        vars(subject)["problem"] = replace(
+            subject.problem, budget_only="median_perceptibility" not in metrics, proofs="proved_safe_rate" in metrics
+        )
+        attacks = {"minimal": PlannedAttack(load_plugin("attacks", "minimal"), {}, 0)}
+        findings = run_campaign(subject, None, attacks, run_locally, Progress())
+        measures = search_measures(setup, findings, None)
+        gates = [gate for gate in setup.suite.gates if gate.parts[0] in measures]
+        judged = judge_gates(replace(setup, suite=setup.suite.model_copy(update={"gates": gates})), measures, list)
+        return findings.share(findings.flipped), all(gate.verdict == "pass" for gate in judged) if gates else None
+
+    def _fault(self, predicted: np.ndarray, calibration: float | None) -> str:
+        """Why this model would be no drop-in replacement; empty if it would be one."""
+        count = len(self.original.victim.classes)
+        moved = np.bincount(predicted, minlength=count) - np.bincount(self.original.predicted, minlength=count)
+        if np.abs(moved).max() > max(MOST_SHIFT * len(predicted), 1):
+            return "it changes the share of a decision"
+        chance = 0.5 / np.sqrt(len(self.labels.rows))
+        if calibration is not None and calibration > (self.quality.calibration or 0) + max(MOST_MISCALIBRATION, chance):
+            return "it is less well calibrated"
+        return ""

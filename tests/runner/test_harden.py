@@ -1,0 +1,153 @@
+"""`harden` from end to end: the folder, the verdict, MLflow, and the rows that each step may see."""
+
+import json
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from mlflow import MlflowClient
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import riskcheck
+from riskcheck import InputError
+from riskcheck.cli import main
+from riskcheck.results.reports import advice
+from riskcheck.results.reports.hardening import render_hardening
+from tests.fixtures import applicants, hostile
+from tests.fixtures.applicants import AUDIT, FRESH, INPUTS, REFERENCE
+
+
+@pytest.fixture(autouse=True)
+def hurried(monkeypatch):
+    applicants.hurry(monkeypatch)
+
+
+def model():
+    return xgboost.XGBClassifier(n_estimators=30, max_depth=3, n_jobs=1).fit(REFERENCE[INPUTS], REFERENCE["bad"])
+
+
+def project(data=None, audit=AUDIT, **more):
+    model().save_model("risk.ubj")
+    REFERENCE.to_csv("reference.csv", index=False)
+    audit.to_csv("audit.csv", index=False)
+    suite = applicants.suite("risk.ubj", **more)
+    suite["data"] |= {"reference": "reference.csv", "audit": "audit.csv"} | (data or {})
+    Path("suite.yaml").write_text(json.dumps(suite))
+    return "suite.yaml"
+
+
+def test_the_command_turns_a_failing_model_into_one_that_provably_passes(capsys):
+    recorded = AUDIT.assign(said=model().predict(AUDIT[INPUTS]))
+    gates = ["flip_rate <= 0.15", {"check": "flip_rate <= 0.5", "by": "home"}]
+    suite = project({"prediction": "said"}, recorded, gates=gates)
+    assert main(["harden", suite, "--out", "new", "--max-loss", "0.02", "--register", "risk"]) == 0
+    shown = capsys.readouterr()
+    assert "PASS: applicants, hardened" in shown.out and "trial 1:" in shown.err
+    names = {"risk.ubj", "before", "after", "audit.parquet", "report.html", "hardening.json"}
+    assert {path.name for path in Path("new").iterdir()} == names
+    before, after = (riskcheck.load_result(f"new/{name}") for name in ("before", "after"))
+    assert (before.verdict, after.verdict, after.gates[0].evidence) == ("fail", "pass", "proved")
+    assert "riskcheck harden" in advice.next_steps(before)[0]
+    assert before.hashes["threat"] == after.hashes["threat"] and before.hashes["audit"] == after.hashes["audit"]
+    assert main(["verify", "new/after"]) == 0
+
+    judged = pd.read_parquet("new/audit.parquet")
+    new = xgboost.XGBClassifier()
+    new.load_model("new/risk.ubj")
+    facts = json.loads(Path("new/hardening.json").read_text())
+    assert len(judged) == facts["validation_rows"] == 5000
+    auc = roc_auc_score(judged["bad"], new.predict_proba(judged[INPUTS])[:, 1])
+    assert facts["accuracy"]["after"] == pytest.approx(auc)
+    changed = (new.predict(judged[INPUTS]) != judged["said"]).groupby(judged["home"]).sum()
+    assert {each["name"]: each["changed"] for each in facts["segments"]} == changed.add_prefix("home = ").to_dict()
+    moves = {each["name"]: each["after"] - each["before"] for each in facts["influence"]}
+    assert moves["bureau"] > 0 > moves["income"]
+    assert "Influence moved onto locked fields" in Path("new/report.html").read_text()
+
+    client = MlflowClient()
+    run = client.get_run(facts["run_id"])
+    assert run.data.metrics["after.flip_rate"] == after.metrics["flip_rate"]
+    assert run.data.tags["riskcheck.before"] == before.run_id and run.info.run_name.startswith("PASS hardened")
+    assert {"report.html", "risk.ubj"} <= {each.path for each in client.list_artifacts(facts["run_id"])}
+    assert client.get_model_version(*facts["registered"]).tags["riskcheck.verdict"] == "pass"
+    served = mlflow.pyfunc.load_model("models:/{}/{}".format(*facts["registered"]))
+    assert np.array_equal(served.predict(judged[INPUTS]), new.predict(judged[INPUTS]))
+
+    # A second run replaces its own files, but never the model that it is given.
+    assert main(["harden", suite, "--out", "new", "--model", "new/risk.ubj"]) == 2
+    assert Path("new/risk.ubj").exists()
+    assert main(["harden", suite, "--out", "new", "--max-loss", "2"]) == 2
+
+
+def test_an_mlflow_model_stays_one_and_nothing_is_registered_unasked(own_store):
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression()).fit(REFERENCE[INPUTS], REFERENCE["bad"])
+    signature = mlflow.models.infer_signature(REFERENCE[INPUTS])
+    mlflow.sklearn.save_model(pipeline, "saved", signature=signature, pip_requirements=["scikit-learn"])
+    own_store.create_registered_model("scores")
+    own_store.create_model_version("scores", str(Path("saved").absolute()))
+    original = applicants.contents("saved")
+    found = riskcheck.harden(applicants.suite("models:/scores/1"), **applicants.tables(), out="new", max_loss=0.02)
+    assert found.passed and found.path == Path("new/model") and applicants.contents("saved") == original
+    served = mlflow.pyfunc.load_model(found.model)
+    assert served.metadata.signature == signature
+    assert 0 < (served.predict(FRESH[INPUTS]) != pipeline.predict(FRESH[INPUTS])).mean() < 0.15
+    assert len(own_store.search_model_versions()) == 1
+
+
+def test_the_rows_that_judge_the_model_have_no_part_in_making_it():
+    tables = applicants.tables() | {"validation": FRESH[[*INPUTS, "bad"]][:2000]}
+    options = {"model": model(), "max_loss": 0.02}
+    first = riskcheck.harden(applicants.suite(), **tables, **options)
+    # These labels follow just what hardening took out, so the same new model loses far more than it may.
+    other = tables["audit"][::-1][:3000].copy()
+    other["bad"] = 1 * (
+        options["model"].predict_proba(other[INPUTS])[:, 1] > first.model.predict_proba(other[INPUTS])[:, 1]
+    )
+    second = riskcheck.harden(applicants.suite(), **tables | {"audit": other}, **options)
+    assert first.model.get_booster().save_raw() == second.model.get_booster().save_raw()
+    assert first.passed and first.after.tables["audit"].rows == len(AUDIT)
+    assert second.after.passed and second.lost_too_much and not second.passed
+
+
+def test_a_gate_out_of_reach_is_priced():
+    suite = applicants.suite(gates=["flip_rate <= 0.03"])
+    linear = LogisticRegression().fit(REFERENCE[INPUTS], REFERENCE["bad"])
+    found = riskcheck.harden(suite, model=linear, **applicants.tables(), out="new", max_loss=0.0001)
+    assert not found.passed and found.needed.loss > 0.0001 and found.needed.flip_rate <= 0.03
+    report = Path("new/report.html").read_text()
+    assert "The gate is not met within a loss of 0.0001" in report and "--max-loss 0." in report
+
+    found.after.name = found.influence[0].name = found.after.model.classes[0] = hostile.NAME
+    found.influence[0].before = 2
+    assert "<script" not in render_hardening(found) and "<img" not in render_hardening(found)
+
+
+@pytest.mark.parametrize(
+    ("data", "audit", "message"),
+    [
+        ({"label": None}, AUDIT, "needs labels. Name their column as `data.label`"),
+        ({}, AUDIT.drop(columns="bad"), "needs labels. It has no column `bad`"),
+        ({}, AUDIT[:30], "at least 10 labelled"),
+        ({}, REFERENCE, "100% of the audit rows are also in the reference"),
+        ({"validation": "reference.csv"}, AUDIT, "100% of the validation rows are also in the reference"),
+        ({"validation": "audit.csv"}, AUDIT, "audit rows are also in `data.validation`"),
+    ],
+)
+def test_rows_that_cannot_measure_the_loss_are_refused(data, audit, message):
+    with pytest.raises(InputError, match=message):
+        riskcheck.harden(project(data, audit), out="new")
+    assert not Path("new").exists()
+
+
+def test_the_original_is_never_overwritten():
+    suite = project()
+    original = applicants.contents("risk.ubj")
+    with pytest.raises(InputError, match=r"risk\.ubj: hardening would overwrite this"):
+        riskcheck.harden(suite, out=".")
+    assert applicants.contents("risk.ubj") == original
