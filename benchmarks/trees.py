@@ -1,17 +1,18 @@
-"""The exact tree search beside Veritas under L∞, by CPU time; then on one worker and on two, by the clock.
+"""The exact tree search beside a mixed-integer program, and beside Veritas under L∞; then on one worker and on two.
 
     pip install --no-deps dtai-veritas
-    python -m benchmarks.trees [SUITE] [--rows N] [--start DISTANCE]
+    python -m benchmarks.trees [SUITE] [--rows N]
 
 A suite needs a two-class boosted model, numeric features and no gaps. Without one, a model is trained on made-up rows.
 Veritas gets the same trees in coordinates where its norm is the suite's, cut down to each row's limits off the clock,
-and runs its robustness search at its defaults: ten bisections from DISTANCE, in at most ten seconds.
-It knows no grid, so its splits are put midway between legal values.
+and runs its robustness search at its defaults: ten bisections, in at most ten seconds. It starts just beyond the
+farthest row's answer. It knows no grid, so its splits are put midway between legal values.
+The program is told to look no further than twice each row's answer. Times are CPU time, except for the workers.
 """
 
 import argparse
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,8 +21,11 @@ import veritas
 from threadpoolctl import threadpool_limits
 
 from benchmarks.hard_trees import ordinary, timed
+from benchmarks.program import by_program
 from riskcheck.attacks.minimal import minimal
 from riskcheck.problem import Problem
+
+Bounds = tuple[np.ndarray, np.ndarray, float]  # each row's upper and lower bound, and the CPU milliseconds a row
 
 
 def as_veritas(problem: Problem) -> veritas.AddTree:
@@ -45,10 +49,11 @@ def as_veritas(problem: Problem) -> veritas.AddTree:
     return trees
 
 
-def by_veritas(problem: Problem, start: float) -> tuple[np.ndarray, np.ndarray, float]:
-    """Each row's upper and lower bound, and the CPU milliseconds a row."""
-    trees, weights, bounds, spent = as_veritas(problem), problem.space.cost.units, [], 0.0
-    for row in problem.rows:
+def by_veritas(problem: Problem, start: float) -> Bounds:
+    weights, bounds, spent = problem.space.cost.units, [], 0.0
+    of_goal = {goal.key: as_veritas(problem[which]) for which, goal in problem.goal.distinct()}
+    for index, row in enumerate(problem.rows):
+        trees = of_goal[problem.goal[[index]].key]
         low, high = problem.space.limits(row)
         low, high = np.minimum(low, row) * weights, np.nextafter(np.maximum(high, row) * weights, np.inf)
         legal = trees.prune([veritas.Interval(*ends) for ends in zip(low, high, strict=True)])
@@ -62,9 +67,19 @@ def by_veritas(problem: Problem, start: float) -> tuple[np.ndarray, np.ndarray, 
 
 def report(name: str, upper: np.ndarray, lower: np.ndarray, spent: float) -> float:
     finite = upper < np.inf
-    gap, closed = np.median(1 - lower[finite] / upper[finite]), np.mean(lower >= upper * (1 - 1e-9))
+    gap, closed = np.median(1 - lower[finite] / upper[finite]), np.mean(lower >= upper * (1 - 1e-4))
     print(f"{name:<28}{len(upper):>5} rows {spent:>9.2f} ms a row   median gap {gap:>6.1%}   closed {closed:.0%}")
     return spent
+
+
+def beside(name: str, problem: Problem, peer: Callable[[Problem, np.ndarray], Bounds]) -> None:
+    """On the rows that can be flipped."""
+    problem = problem[timed(problem)[0] < np.inf]
+    least, _, _ = ours = timed(problem)
+    upper, lower, _ = theirs = peer(problem, least)
+    ratio = report(name, *theirs) / report("riskcheck, the same rows", *ours)
+    agree = np.mean((lower <= least * 1.01) & (least <= upper * 1.01))
+    print(f"riskcheck is {ratio:,.0f} times as fast. Its edit is within 1% of the peer's on {agree:.0%} of the rows.\n")
 
 
 def by_the_clock(problem: Problem) -> float:
@@ -76,18 +91,16 @@ def by_the_clock(problem: Problem) -> float:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("suite", nargs="?", type=Path)
-    parser.add_argument("--rows", type=int, default=20, help="for Veritas")
-    parser.add_argument("--start", type=float, default=0.05, metavar="DISTANCE")
+    parser.add_argument("--rows", type=int, default=20, help="for the peers")
     options = parser.parse_args(argv)
     with threadpool_limits(1):
         problem = ordinary(options.suite, None, 100)
         spent = report("riskcheck, the suite's norm", *timed(problem))
+        if problem.space.norm < np.inf:
+            beside("a program in HiGHS", problem[: options.rows], lambda part, least: by_program(part, 2 * least))
         space = replace(problem.space, norm=np.inf)
         cube = replace(problem, space=space, victim=replace(problem.victim, space=space, _derived={}))
-        report("riskcheck, L∞", *timed(cube))
-        ours = report("riskcheck, L∞", *timed(cube[: options.rows]))
-        theirs = report("Veritas, L∞", *by_veritas(cube[: options.rows], options.start))
-        print(f"On the same rows, riskcheck is {theirs / ours:,.0f} times as fast.")
+        beside("Veritas, L∞", cube[: options.rows], lambda part, least: by_veritas(part, 1.01 * least.max()))
         many = problem[np.arange(max(int(4000 / spent), 512)) % len(problem)]
         one, two = (by_the_clock(replace(many, workers=workers)) for workers in (1, 2))
         print(f"{len(many):,} rows: {one:.2f} s on one worker, {two:.2f} s on two; {one / two:.2f} times as fast.")

@@ -10,6 +10,7 @@ import pandas as pd
 import skops.io
 import xgboost
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import IsolationForest
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import train_test_split
@@ -74,6 +75,16 @@ def pricing(loans: pd.DataFrame) -> xgboost.XGBRegressor:
     return model.fit(loans[[*AMOUNTS, *COUNTS, "term", "dti", "inq_last_6mths", "revol_util"]], loans["int_rate"])
 
 
+def fraud_screen(loans: pd.DataFrame) -> Pipeline:
+    """The loans have no fraud label, so it scores how unusual an application is."""
+    columns = make_column_transformer(
+        (SimpleImputer(strategy="median"), [*AMOUNTS, "dti", "inq_last_6mths", "revol_util"]),
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["home_ownership"]),
+    )
+    rows = loans[[*AMOUNTS, "dti", "inq_last_6mths", "revol_util", "home_ownership"]]
+    return make_pipeline(columns, IsolationForest(random_state=0)).fit(rows)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("loans", type=Path, help="a CSV file with LendingClub's column names")
@@ -85,6 +96,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     boosted_trees(reference).save_model(folder / "lightgbm.txt")
     skops.io.dump(pipeline(reference), folder / "pipeline.skops")
     skops.io.dump(scorecard(reference), folder / "scorecard.skops")
+    skops.io.dump(fraud_screen(reference), folder / "fraud.skops")
     pricing(reference).save_model(folder / "price.ubj")
     print(f"Wrote the tables and models to {folder}")
 

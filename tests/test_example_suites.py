@@ -57,7 +57,7 @@ def trained(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "name", ["lending-club", "pipeline", "lending-tolerances", "lending-perverse", "scorecard", "price"]
+    "name", ["lending-club", "pipeline", "lending-tolerances", "lending-perverse", "scorecard", "price", "fraud"]
 )
 def test_an_example_suite_runs_and_decides_every_row(trained, name):
     metrics = riskcheck.audit(trained / f"{name}.yaml").metrics

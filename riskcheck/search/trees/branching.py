@@ -104,13 +104,10 @@ def _stays_open(work: Workspace, depth: int, target: Target, number: int, room: 
 @kernel
 def _curve_stays_open(work: Workspace, depth: int, target: Target, number: int, room: float) -> bool:
     way = target.ways[number]
-    lacks_some = not may_flip(target, number, work.sums, work.scores)
     greatest = -inf
     for line in range(way.start, way.end):
         score = dot(target.hopeful[line], work.sums)
         deficit = target.lines[line].needed - score
-        if deficit <= 0 and lacks_some and not way.terms:  # such as a band's far end: it cannot close the box
-            continue
         gain = most_gain(work, depth, target.hopeful[line], room, deficit, np.int64(0))
         if gain < deficit:
             return False
