@@ -15,6 +15,8 @@ def flips(problem: Problem, structure: Ensemble | Additive, edits: np.ndarray) -
     possible, sure = np.zeros((2, len(edits)), bool)
     if not len(edits):
         return sure
+    if not all(term.affine for term in structure.terms):  # each of those would call the model's preprocessing
+        return victim.grants(edits, problem.goal, victim.scores(edits))
     sums = structure.sums(edits)
     for which, goal in problem.goal.distinct():
         for way in victim.once(goal.key, partial(goal.conditions, structure.link, victim.model.margin)):

@@ -30,8 +30,10 @@ from riskcheck.search.linear.branching import Found
 # A sure flip aims this much higher.
 CURVE_SHORTFALL = 1e-6  # how far short of the curve an edit may fall, in log-odds
 
-# For strength only.
+# For strength and speed only.
 MOST_SOLVES = 100
+PRECISION = 1e-5  # a search ends once its bound is within this share of its best edit
+TANGENT_EVERY = 3  # splits, a tangent looks for a better edit, which lowers the ceiling of every later solve
 
 
 class Cuts(NamedTuple):
@@ -43,10 +45,17 @@ class Cuts(NamedTuple):
     high: np.ndarray
 
 
-Solve = Callable[[np.ndarray, np.ndarray], tuple[Found, np.ndarray]]  # one row's answer under cuts, and its terms
+Solve = Callable[[np.ndarray, np.ndarray, float], tuple[Found, np.ndarray]]  # under cuts and a ceiling; and its terms
 
 
-def solve_curved(solve: Solve, terms: int, side: float, level: float) -> Found:
+class Hint(NamedTuple):
+    """From the search for a slightly lower level."""
+
+    scores: np.ndarray  # its answer's terms
+    cost: float  # that answer's, which this search need not beat
+
+
+def solve_curved(solve: Solve, terms: int, side: float, level: float, hint: Hint | None = None) -> Found:
     """One row's cheapest edit with `side * logsumexp(side * terms) >= level`, and a bound on it.
 
     The cuts of the open nodes always cover every such edit, so the least node gives the bound.
@@ -54,25 +63,38 @@ def solve_curved(solve: Solve, terms: int, side: float, level: float) -> Found:
     queue: list[tuple[float, int, Cuts, Found, np.ndarray]] = []
     solves = count()
     work = 0.0
+    best: Found | None = None
+    ceiling = np.inf
+    # Whatever lies beyond a tangent of `logsumexp` lies beyond the curve; not so for its mirror image.
+    if hint and side > 0:
+        best, _ = solve(*_tangent(hint.scores, side, level), ceiling)
+        if (ceiling := best.costs[0]) * (1 - PRECISION) <= hint.cost:
+            return best._replace(bounds=np.zeros(1))
     fresh = [Cuts(np.empty((0, terms)), np.empty(0), np.full(terms, -np.inf), np.full(terms, level))]
-    while True:
+    for turn in count():
         for cuts in fresh:
-            found, scores = solve(cuts.mix, cuts.least)
+            found, scores = solve(cuts.mix, cuts.least, ceiling)
             work += found.work[0]
             heapq.heappush(queue, (found.bounds[0], next(solves), cuts, found, scores))
         bound, solved, cuts, found, scores = heapq.heappop(queue)
-        if np.isinf(found.costs[0]) or side * np.logaddexp.reduce(side * scores) >= level - CURVE_SHORTFALL:
+        if np.isinf(found.costs[0]) or bound >= ceiling * (1 - PRECISION):
+            break
+        if side * np.logaddexp.reduce(side * scores) >= level - CURVE_SHORTFALL:
+            best = found if found.costs[0] < ceiling else best
             break
         mix, least = _tangent(scores, side, level)
-        if len(queue) + solved >= MOST_SOLVES:
-            # Whatever lies beyond a tangent of `logsumexp` lies beyond the curve; not so for its mirror image.
-            found = solve(mix, least)[0] if side > 0 else found._replace(costs=np.array([np.inf]))
+        is_last = len(queue) + solved >= MOST_SOLVES
+        if side > 0 and (is_last or turn % TANGENT_EVERY == 0):
+            beyond, _ = solve(mix, least, ceiling)
+            best, ceiling = (beyond, beyond.costs[0]) if beyond.costs[0] < ceiling else (best, ceiling)
+        if is_last:
             break
         if side > 0:
             fresh = list(_halves(cuts, scores, level))
         else:
             fresh = [cuts._replace(mix=np.vstack([cuts.mix, mix]), least=np.append(cuts.least, least))]
-    return found._replace(bounds=np.array([bound]), work=np.array([work]))
+    best = best or found._replace(costs=np.array([np.inf]))
+    return best._replace(bounds=np.minimum(bound, best.costs), work=np.array([work]))
 
 
 def _tangent(scores: np.ndarray, side: float, level: float) -> tuple[np.ndarray, np.ndarray]:

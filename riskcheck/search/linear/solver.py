@@ -5,18 +5,18 @@ every true flip is among its edits, and its bound is sound. If its edit may not 
 `enough` and takes the errors off.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 import numpy as np
 
 from riskcheck.models import Victim
 from riskcheck.models.conditions import Conditions
-from riskcheck.models.structure import Additive
+from riskcheck.models.structure import Additive, Term
 from riskcheck.problem import Problem
 from riskcheck.search.linear.blends import BlendSearch
 from riskcheck.search.linear.branching import Found, Limits, search_rows
-from riskcheck.search.linear.curves import CURVE_SHORTFALL, solve_curved
+from riskcheck.search.linear.curves import CURVE_SHORTFALL, Hint, solve_curved
 from riskcheck.search.linear.options import GAP, SHORTFALL, Rows, Terms
 from riskcheck.search.linear.pieces import FARTHEST, straighten, unit
 from riskcheck.search.linear.ranges import gains_at, most_gains
@@ -45,16 +45,34 @@ def additive_solver(structure: Additive, victim: Victim) -> Solver:
     pieces = straighten(structure, space, np.concatenate([victim.reference, victim.audit]))
     whole = np.array([unit(feature) > 0 for feature in space.features])
     terms = Terms(pieces, np.array(gap_gains, float), whole)
-    return partial(_solve, structure, terms)
+    return partial(_solve, structure, terms, [_Remembered(term) for term in structure.terms])
 
 
-def _solve(structure: Additive, terms: Terms, problem: Problem, region: Region) -> Answer:
+@dataclass
+class _Remembered:
+    """A term at the rows' own values. A curved one calls the model's preprocessing, so it is asked only once."""
+
+    term: Term
+    gains: dict[bytes, np.ndarray] = field(default_factory=dict)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        distinct, where = np.unique(values, return_inverse=True)
+        if self.term.affine:
+            return self.term.function(distinct)[where]
+        if len(new := distinct[[value.tobytes() not in self.gains for value in distinct]]):
+            self.gains |= zip((value.tobytes() for value in new), self.term.function(new), strict=True)
+        return np.array([self.gains[value.tobytes()] for value in distinct])[where]
+
+
+def _solve(structure: Additive, terms: Terms, own_terms: list[_Remembered], problem: Problem, region: Region) -> Answer:
     victim = problem.victim
     slopes, charges, least = _further_conditions(problem, region)
-    rows = _in_positions(structure, terms, problem, region, slopes, charges)
+    own_gains = np.stack([term(values) for term, values in zip(own_terms, problem.rows.T, strict=True)], axis=1)
+    rows = _in_positions(terms, own_gains, problem, region, slopes, charges)
     allowance = OPTIONS_A_ROW * float(problem.effort)
     limits = Limits(float(problem.space.cost.norm), problem.max_cost, allowance, problem.stop)
-    search = _Search(structure, terms, problem, rows, least, structure.base + rows.own_gain.sum(axis=1), limits)
+    sums = structure.base + own_gains.sum(axis=1)
+    search = _Search(terms, problem, rows, least, sums, limits, asks=not isinstance(region, CutRegion))
     ceilings = np.minimum(region.ceiling, limits.budget + TOLERANCE if problem.budget_only else np.inf)
     positions = rows.own.copy()
     costs, bounds = np.full((2, len(problem)), np.inf)
@@ -92,7 +110,7 @@ def _further_conditions(problem: Problem, region: Region) -> tuple[np.ndarray, n
 
 
 def _in_positions(
-    structure: Additive, terms: Terms, problem: Problem, region: Region, slopes: np.ndarray, charges: np.ndarray
+    terms: Terms, own_gains: np.ndarray, problem: Problem, region: Region, slopes: np.ndarray, charges: np.ndarray
 ) -> Rows:
     old = problem.rows
     features = problem.space.features
@@ -101,10 +119,7 @@ def _in_positions(
     # Beyond its last piece, a derived feature counts as being there.
     low, high = (np.where(derived & (low <= high), end.clip(-FARTHEST, FARTHEST), end) for end in (low, high))
     own = old.copy()
-    own_gains = []
-    for index, (feature, term) in enumerate(zip(features, structure.terms, strict=True)):
-        distinct, where = np.unique(old[:, index], return_inverse=True)
-        own_gains.append(term.function(distinct)[where])
+    for index, feature in enumerate(features):
         if step := unit(feature):
             with np.errstate(invalid="ignore", over="ignore"):
                 low[:, index] = np.rint(feature.at_least(low[:, index]) / step)
@@ -123,7 +138,7 @@ def _in_positions(
     prices = cost.rates(old) * strides, cost.fixed, cost.jumps, tolls
     tilts = slopes * strides[:, None]
     own[gap] = GAP
-    arrays = own, low, high, may_stay, may_blank, *prices, np.stack(own_gains, axis=1), tilts, charges
+    arrays = own, low, high, may_stay, may_blank, *prices, own_gains, tilts, charges
     return Rows(*map(np.ascontiguousarray, arrays))  # numba compiles afresh for any other layout
 
 
@@ -137,13 +152,13 @@ def _in_values(problem: Problem, own: np.ndarray, positions: np.ndarray) -> np.n
 
 @dataclass(frozen=True)
 class _Search:
-    structure: Additive
     terms: Terms
     problem: Problem
     rows: Rows
     least: np.ndarray  # what the rows' further conditions need
     sums: np.ndarray  # of the unedited rows
     limits: Limits
+    asks: bool  # the model, about an edit on the cut-off; not where edits only guide a search
 
     def flip(self, way: Conditions, which: np.ndarray, ceilings: np.ndarray) -> Found:
         """The bound comes from giving the attacker the benefit of every doubt, and the edit from giving none."""
@@ -152,17 +167,17 @@ class _Search:
                 self._blend(way, row).run(ceiling, self.limits.budget)
                 for row, ceiling in zip(which, ceilings, strict=True)
             ]
-            return Found(*(np.concatenate(field) for field in zip(*each, strict=True)))
-        hopeful = self._meet(way, which, ceilings, sure=False)
+            return Found(*(np.concatenate(column) for column in zip(*each, strict=True)))
+        hopeful = self._meet(way, which, ceilings)
         doubtful = np.isfinite(hopeful.costs)
         if not (way.curve or self.terms.pieces.error.any()):
             with np.errstate(invalid="ignore"):
                 narrow = hopeful.surplus[:, : len(way.needed)] <= way.enough - way.needed + 3 * SHORTFALL
             doubtful &= narrow.any(axis=1)
-        sure = self._meet(way, which[doubtful], ceilings[doubtful], sure=True)
+        sure = self._meet(way, which[doubtful], ceilings[doubtful], Found(*(each[doubtful] for each in hopeful)))
         # Where being sure costs a whole step, the doubtful edit may lie exactly on the cut-off: the model decides.
         replaced = np.flatnonzero(doubtful)
-        granted = sure.costs > hopeful.costs[replaced] * (1 + WORTH_ASKING)
+        granted = (sure.costs > hopeful.costs[replaced] * (1 + WORTH_ASKING)) & self.asks
         if granted.any():
             asked = replaced[granted]
             edits = self._edits(which[asked], hopeful.positions[asked])
@@ -202,27 +217,39 @@ class _Search:
     def _edits(self, which: np.ndarray, positions: np.ndarray) -> np.ndarray:
         return _in_values(self.problem[which], self.rows.own[which], positions)
 
-    def _meet(self, way: Conditions, which: np.ndarray, ceilings: np.ndarray, *, sure: bool) -> Found:
+    def _meet(self, way: Conditions, which: np.ndarray, ceilings: np.ndarray, hopeful: Found | None = None) -> Found:
+        """The hopeful solve or, given its answers, the sure one."""
+        sure = hopeful is not None
         # Of a curve's lines only `needed` is stated, and a sure flip meets that as well.
         levels = np.maximum(way.enough, way.needed) + 3 * SHORTFALL if sure else way.needed
         own_scores = self.sums[which] @ way.weights.T
         unlimited = np.isneginf(levels)  # such a line becomes 0 >= -1, since no finite limit could stand in
         weights = np.where(unlimited[:, None], 0.0, way.weights)
         needs = np.where(unlimited, -1.0, np.minimum(levels - own_scores, FARTHEST**2))
-        run = partial(search_rows, self.terms, self.rows, benefit=-1.0 if sure else 1.0, limits=self.limits)
+        benefit = -1.0 if sure else 1.0
+        run = partial(search_rows, self.terms, self.rows, benefit=benefit, limits=self.limits)
         if way.curve is None or not len(which):
             return run(which, weights, np.hstack([needs, self.least[which]]), ceilings=ceilings)
         curve = way.curve
         lines = way.weights[: way.curve.terms]
 
-        def solve(index: int, mix: np.ndarray, least: np.ndarray) -> tuple[Found, np.ndarray]:
+        def terms_at(index: int, positions: np.ndarray) -> np.ndarray:
+            """As the solves count them."""
+            gains, error = gains_at(self.terms, self.rows, which[index], positions)
+            return own_scores[index, : curve.terms] + lines @ gains + benefit * error * np.abs(lines).sum(axis=1)
+
+        def solve(index: int, mix: np.ndarray, least: np.ndarray, ceiling: float) -> tuple[Found, np.ndarray]:
             own = own_scores[index, : curve.terms]
             one = slice(index, index + 1)
             all_needs = np.concatenate([needs[index], least - mix @ own, self.least[which[index]]])
-            found = run(which[one], np.vstack([weights, mix @ lines]), all_needs[None], ceilings=ceilings[one])
-            scores = lines @ self.structure.sums(self._edits(which[one], found.positions))[0]
-            return found._replace(surplus=found.surplus[:, : len(way.weights)]), scores
+            all_weights = np.vstack([weights, mix @ lines])
+            found = run(which[one], all_weights, all_needs[None], ceilings=np.minimum(ceilings[one], ceiling))
+            return found._replace(surplus=found.surplus[:, : len(way.weights)]), terms_at(index, found.positions[0])
 
-        level = curve.enough + CURVE_SHORTFALL if sure else curve.needed
-        each = [solve_curved(partial(solve, index), curve.terms, curve.side, level) for index in range(len(which))]
-        return Found(*(np.concatenate(field) for field in zip(*each, strict=True)))
+        def search(index: int) -> Found:
+            if hopeful is None:
+                return solve_curved(partial(solve, index), curve.terms, curve.side, curve.needed)
+            hint = Hint(terms_at(index, hopeful.positions[index]), hopeful.costs[index])
+            return solve_curved(partial(solve, index), curve.terms, curve.side, curve.enough + CURVE_SHORTFALL, hint)
+
+        return Found(*(np.concatenate(column) for column in zip(*map(search, range(len(which))), strict=True)))

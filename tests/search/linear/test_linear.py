@@ -220,3 +220,19 @@ def test_a_rival_far_behind_may_fall_further():
     table = pd.DataFrame({"a": [0, 9]})
     model, features = linear(table, [[0], [1], [-1e6]], [0, -5.5, -3]), {"a": {"type": "integer", "scale": 1}}
     assert_exact(problem_for(model, table, spec={"threshold": {0: 0.5}}, budget=7, features=features), [6])
+
+
+@pytest.mark.parametrize("goal", [0, 1])
+def test_curved_terms_under_a_cut_off_and_a_constraint_are_solved_without_the_pipeline(goal):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.integers(1, 30, (400, 3)), columns=list("abc"))
+    labels = (np.log(table) @ [[2, 0, -1], [-1, 2, 0], [0, -1, 2]] + random.gumbel(size=(400, 3))).idxmax(axis=1)
+    model = make_pipeline(FunctionTransformer(np.log), LogisticRegression()).fit(table, labels)
+    features = {"c": {"max_change": 4}}
+    keys = {"goal": goal, "spec": {"threshold": {0: 0.3}}, "features": features, "constraints": ["a + b <= 2 * c + 9"]}
+    problem = problem_for(model, table, **keys)[:8]
+    assert_exact(problem, brute_force(problem))
+    calls = []
+    model[0].func = lambda columns: calls.append(len(columns)) or np.log(columns)
+    minimal(problem)
+    assert 0 < len(calls) < 40
