@@ -2,20 +2,14 @@
 
 from functools import cache
 
-import lightgbm as lgb
 import numpy as np
-import pandas as pd
 import pytest
-import xgboost as xgb
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier, StackingClassifier, VotingClassifier
-from sklearn.impute import SimpleImputer
+from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
 from riskcheck.attacks.minimal import minimal
@@ -23,62 +17,7 @@ from riskcheck.models import Opaque
 from riskcheck.problem.judge import judge
 from riskcheck.testing.problems import brute_force
 from tests.fixtures.audits import problem_for
-
-RULES = {
-    "count": {"type": "integer", "min": 0, "max": 6},
-    "amount": {"type": "number", "min": 0, "max": 5, "step": 0.5},
-    "late": {"type": "integer", "min": 0, "max": 3, "optional": True, "importance": 0.4},
-    "housing": {"importance": 0.3},
-}
-
-
-def applicants(classes=2):
-    random = np.random.default_rng(0)
-    table = pd.DataFrame(
-        {
-            "count": random.integers(0, 7, 300),
-            "amount": random.integers(0, 21, 300) / 4,  # half of these lie off the grid
-            "late": np.where(random.random(300) < 0.2, np.nan, random.integers(0, 4, 300)),
-            "housing": pd.Categorical(random.choice(["rent", "own", "free"], 300), ["rent", "free", "own"]),
-        }
-    )
-    risk = table["count"] / 2 - table["amount"] / 2 + table["late"].fillna(4) / 3 - (table["housing"] == "own")
-    return table, pd.qcut(risk + random.normal(0, 0.8, 300), classes, labels=False).to_numpy()
-
-
-def boost():
-    return xgb.XGBClassifier(n_estimators=8, max_depth=3, enable_categorical=True, n_jobs=1)
-
-
-def light():
-    return lgb.LGBMClassifier(
-        n_estimators=8, num_leaves=6, learning_rate=0.3, verbose=-1, n_jobs=1, min_data_per_group=5
-    )
-
-
-def forest():
-    return RandomForestClassifier(6, random_state=0)
-
-
-def encoded(last, numbers=None):
-    columns = make_column_transformer(
-        (numbers or StandardScaler(), ["count", "amount"]),
-        (OneHotEncoder(), ["housing"]),
-        (SimpleImputer(add_indicator=True), ["late"]),
-    )
-    return make_pipeline(columns, last)
-
-
-def logit(numbers=None, **options):
-    return encoded(LogisticRegression(**options), numbers)
-
-
-def vote(*members, **options):
-    return VotingClassifier([(f"m{index}", each) for index, each in enumerate(members)], voting="soft", **options)
-
-
-def stack(*members, **options):
-    return StackingClassifier([(f"m{index}", each) for index, each in enumerate(members)], cv=2, **options)
+from tests.fixtures.blends import RULES, applicants, boost, encoded, forest, light, logit, stack, vote
 
 
 def reversed_stack():

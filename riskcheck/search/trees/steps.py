@@ -9,8 +9,9 @@ as a sum grows. So every true flip is one under the steps that favour it, which 
 the other steps is a true one.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -24,36 +25,50 @@ from riskcheck.search.trees.solver import tree_solver
 from riskcheck.space import Feature
 
 # For strength and speed only.
-STEPS = 512  # over a feature's known values, and a quarter as many over its bounds
+COARSE = 96  # steps over a feature's known values, and a quarter as many over its bounds
+FINE = 512
+PRECISION = 1e-4  # a row whose bound is within this share of its flip needs no finer steps
+EFFORT_ONCE_DECIDED = 0.1  # on the fine steps, for a row whose side of the budget is known
 HIGHEST = 1e6  # a term beyond this would drown the trees in rounding
 
 
 def stepped_solver(ensemble: Ensemble, victim: Victim) -> Solver:
+    cut_into = cache(partial(_cut_into, ensemble, victim))
+
+    @cache
+    def stepped(steps: int, upper: bool) -> Solver:
+        trees, heights = cut_into(steps)
+        return tree_solver(_with_stumps(trees, [own.max(0) if upper else own.min(0) for own in heights]), False)
+
+    trees, heights = cut_into(COARSE)
+    if all(np.array_equal(*own) for own in heights):
+        return tree_solver(_with_stumps(trees, [own[0] for own in heights]))
+    return partial(_solve, ensemble.link, stepped)
+
+
+def _cut_into(ensemble: Ensemble, victim: Victim, steps: int) -> tuple[Ensemble, list[np.ndarray]]:
+    """The trees alone, over cells that are fine enough for the terms, and the terms' `_heights`."""
     space = victim.space
     known = np.concatenate([victim.reference, victim.audit])
     edges = []
     heights = []
     for index, (feature, span) in enumerate(zip(space.features, spans(space, known), strict=True)):
         seen = np.unique(known[:, index][~np.isnan(known[:, index])])
-        edges.append(np.union1d(ensemble.edges[index], _starts(feature, span, seen)))
+        edges.append(np.union1d(ensemble.edges[index], _starts(feature, span, seen, steps)))
         heights.append(_heights(ensemble.terms[index], feature, span, seen, edges[index]))
         if not (np.abs(heights[index]) < HIGHEST).all():
             raise Opaque(f"it blends trees with a linear model in which `{feature.name}` has no bounds")
-    trees = replace(on_edges(ensemble, edges), terms=())
-    lower, upper = (_with_stumps(trees, [extreme(own, axis=0) for own in heights]) for extreme in (np.min, np.max))
-    if all(np.array_equal(*own) for own in heights):
-        return tree_solver(upper)
-    return partial(_solve, ensemble.link, [tree_solver(lower, faithful=False), tree_solver(upper, faithful=False)])
+    return replace(on_edges(ensemble, edges), terms=()), heights
 
 
-def _starts(feature: Feature, span: Pieces, seen: np.ndarray) -> np.ndarray:
+def _starts(feature: Feature, span: Pieces, seen: np.ndarray, steps: int) -> np.ndarray:
     """Where the cells begin."""
-    grid = feature.grid(STEPS) if feature.changeable else np.empty(0)
+    grid = feature.grid(steps) if feature.changeable else np.empty(0)
     if feature.levels:
         grid = span.lows
     elif grid is None or feature.formula:
-        grid = np.linspace(span.lows[0], span.highs[-1], STEPS // 4)
-    return np.union1d(grid, seen[:: len(seen) // STEPS + 1])
+        grid = np.linspace(span.lows[0], span.highs[-1], steps // 4)
+    return np.union1d(grid, seen[:: len(seen) // steps + 1])
 
 
 def _heights(term: Term, feature: Feature, span: Pieces, seen: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -104,24 +119,53 @@ def _with_stumps(trees: Ensemble, heights: list[np.ndarray]) -> Ensemble:
     return replace(together([trees, stumps]), base=trees.base + sum(own[0] for own in heights))
 
 
-def _solve(link: Link, favouring: list[Solver], problem: Problem, region: Region) -> Answer:
-    """`favouring` has a solver for falling sums, and one for rising ones."""
+def _solve(link: Link, stepped: Callable[[int, bool], Solver], problem: Problem, region: Region) -> Answer:
+    """Coarse steps are quick, and settle most rows. Finer ones then narrow the intervals that are left."""
     count = len(problem)
-    answer = Answer(problem.rows.copy(), *np.zeros((4, count)))
+    answer = Answer(problem.rows.copy(), np.full(count, np.inf), region.floor.copy(), *np.zeros((2, count)))
+    answer.work_to_budget[:] = np.nan
     for which, goal in problem.goal.distinct():
         [way] = problem.victim.once(goal.key, partial(goal.conditions, link, problem.victim.model.margin))
-        rising = int(way.weights[0, 0] > 0)
-        hopeful = favouring[rising](problem[which], _part(region, which))
-        for name, values in vars(hopeful).items():
-            getattr(answer, name)[which] = values
-        found = which[np.isfinite(hopeful.costs)]
-        if len(failed := found[~problem.victim.flips(answer.rows[found], goal)] if len(found) else found):
-            sure = favouring[1 - rising](problem[failed], _part(replace(region, floor=answer.lower_bounds), failed))
-            answer.rows[failed] = sure.rows
-            answer.costs[failed] = sure.costs
-            answer.work_to_budget[failed] = sure.work_to_budget
+        rising = bool(way.weights[0, 0] > 0)
+        which = _hope(stepped(COARSE, rising), problem, region, which, answer)
+        _make_sure(stepped(COARSE, not rising), problem, region, which, answer)
+        which = which[answer.lower_bounds[which] < np.minimum(answer.costs, region.ceiling)[which] * (1 - PRECISION)]
+        undecided = (answer.lower_bounds <= problem.max_cost) & (answer.costs > problem.max_cost)
+        which = which[undecided[which]] if problem.budget_only else which
+        brief = replace(problem, effort=problem.effort * EFFORT_ONCE_DECIDED)
+        for these, asked in ((which[undecided[which]], problem), (which[~undecided[which]], brief)):
+            if len(these) and len(these := _hope(stepped(FINE, rising), asked, region, these, answer)):
+                _make_sure(stepped(FINE, not rising), asked, region, these, answer)
     return answer
 
 
-def _part(region: Region, which: np.ndarray) -> Region:
-    return Region(**{name: values[which] for name, values in vars(region).items()})
+def _hope(solver: Solver, problem: Problem, region: Region, which: np.ndarray, answer: Answer) -> np.ndarray:
+    """Raises bounds by the steps that favour a flip. Returns the rows whose flip there is not a true one."""
+    hopeful = solver(problem[which], _left(region, answer, which))
+    answer.lower_bounds[which] = np.maximum(answer.lower_bounds[which], hopeful.lower_bounds)
+    answer.work[which] = np.maximum(answer.work[which], hopeful.work)
+    found = np.isfinite(hopeful.costs)
+    true = found.copy()
+    true[found] = problem.victim.flips(hopeful.rows[found], problem.goal[which[found]])
+    _keep(answer, which, hopeful, true)
+    return which[found & ~true]
+
+
+def _make_sure(solver: Solver, problem: Problem, region: Region, which: np.ndarray, answer: Answer) -> None:
+    """Looks for flips under the steps that favour none."""
+    if len(which):
+        sure = solver(problem[which], _left(region, answer, which))
+        _keep(answer, which, sure, np.isfinite(sure.costs))
+
+
+def _keep(answer: Answer, which: np.ndarray, found: Answer, kept: np.ndarray) -> None:
+    rows = which[kept]
+    answer.rows[rows] = found.rows[kept]
+    answer.costs[rows] = found.costs[kept]
+    answer.work_to_budget[rows] = np.fmin(answer.work_to_budget[rows], found.work_to_budget[kept])
+
+
+def _left(region: Region, answer: Answer, which: np.ndarray) -> Region:
+    """What is still to be searched for some rows."""
+    left = replace(region, floor=answer.lower_bounds, ceiling=np.minimum(region.ceiling, answer.costs))
+    return Region(**{name: values[which] for name, values in vars(left).items()})
