@@ -28,6 +28,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "max": np.maximum,
     "abs": np.abs,
     "log": np.log,
+    "log1p": np.log1p,  # this and the next come only from a model's own preprocessing
+    "sqrt": np.sqrt,
     "<=": lambda a, b: 1.0 * (a <= b + slack(a, b)),
     "<": lambda a, b: 1.0 * (a < b - slack(a, b)),
     "==": lambda a, b: 1.0 * (np.abs(a - b) <= slack(a, b)),

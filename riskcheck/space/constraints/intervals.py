@@ -9,7 +9,7 @@ fundamental theorem of interval arithmetic, as the manual of GNU Octave's interv
 
 What must be enclosed is the float that `Expression.evaluate` computes, since that decides what is legal. The four
 basic operations need no outward rounding for this: they are correctly rounded, and rounding keeps order, so their
-results at the ends enclose those in between. `log` and `**` promise less, and are rounded outward by `padded`.
+results at the ends enclose those in between. Curves and `**` promise less, and are rounded outward by `padded`.
 Comparisons put the ends to the very test that `evaluate` uses, tolerance included. A result that may be infinite or
 undefined is marked `wild`, and a comparison that reads one may go either way.
 
@@ -138,8 +138,9 @@ def magnitude(a: Interval) -> Interval:
     return Interval(np.maximum(np.maximum(a.low, -a.high), 0), np.maximum(-a.low, a.high), a.wild)
 
 
-def _logarithm(a: Interval) -> Interval:
-    return padded(Interval(np.log(np.maximum(a.low, 5e-324)), np.log(a.high), a.wild | (a.low <= 0)))
+def _rising(curve: Any, first: float, a: Interval) -> Interval:
+    """`first` is the least number at which the curve is finite."""
+    return padded(Interval(curve(np.maximum(a.low, first)), curve(a.high), a.wild | (a.low < first)))
 
 
 def _truth(may_be_true: Any, may_be_false: Any) -> Interval:
@@ -170,7 +171,9 @@ _FORWARD: dict[str, Callable[..., Interval]] = {
     "min": partial(_extreme, np.minimum),
     "max": partial(_extreme, np.maximum),
     "abs": magnitude,
-    "log": _logarithm,
+    "log": partial(_rising, np.log, 5e-324),
+    "log1p": partial(_rising, np.log1p, np.nextafter(-1, 0)),
+    "sqrt": partial(_rising, np.sqrt, 0.0),
     "<=": partial(_ordered, OPERATIONS["<="]),
     "<": partial(_ordered, OPERATIONS["<"]),
     "==": _equal,

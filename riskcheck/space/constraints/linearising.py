@@ -28,6 +28,7 @@ from riskcheck.space.constraints.intervals import (
     power,
     product,
     quotient,
+    total,
 )
 from riskcheck.space.domain import Domain
 
@@ -177,4 +178,6 @@ _SLOPES: dict[str, Callable[..., tuple[Interval, ...]]] = {
     "max": lambda result, a, b: _minimum_slopes(result, b, a),
     "abs": lambda result, a: (Interval(np.where(a.low >= 0, 1.0, -1.0), np.where(a.high > 0, 1.0, -1.0)),),
     "log": lambda result, a: (quotient(_ONE, a),),
+    "log1p": lambda result, a: (quotient(_ONE, total(_ONE, a)),),
+    "sqrt": lambda result, a: (quotient(_ONE, total(result, result)),),
 }

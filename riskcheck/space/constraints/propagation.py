@@ -114,6 +114,10 @@ def _undo_magnitude(result: Interval, a: Interval) -> tuple[Interval]:
     return (Interval(low, np.where(a.high < result.low, -result.low, result.high)),)
 
 
+def _undo_rising(inverse: Any, result: Interval, a: Interval) -> tuple[Interval]:
+    return (padded(Interval(inverse(result.low), inverse(result.high)), 1e-12),)
+
+
 def _undo_minimum(result: Interval, a: Interval, b: Interval) -> tuple[Interval, ...]:
     highs = (np.where(other.low > result.high, result.high, HUGE) for other in (b, a))
     return tuple(Interval(result.low, high, a.wild | b.wild) for high in highs)
@@ -188,7 +192,9 @@ _BACKWARD: dict[str, Callable[..., tuple[Interval, ...]]] = {
     "min": _undo_minimum,
     "max": _undo_maximum,
     "abs": _undo_magnitude,
-    "log": lambda result, a: (padded(Interval(np.exp(result.low), np.exp(result.high)), 1e-12),),
+    "log": partial(_undo_rising, np.exp),
+    "log1p": partial(_undo_rising, np.expm1),
+    "sqrt": partial(_undo_rising, np.square),
     "<=": partial(_undo_order, strict=False),
     "<": partial(_undo_order, strict=True),
     "==": _undo_equal,

@@ -29,6 +29,8 @@ SLOPES: Rules = {
     "max": lambda result, a, b: (a >= b, a < b),
     "abs": lambda result, a: (np.where(a < 0, -1, 1),),
     "log": lambda result, a: (1 / a,),
+    "log1p": lambda result, a: (1 / (1 + a),),
+    "sqrt": lambda result, a: (0.5 / result,),
 }
 
 
