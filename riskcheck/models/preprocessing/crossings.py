@@ -8,6 +8,9 @@ import numpy as np
 from riskcheck.models.base import Opaque
 from riskcheck.models.preprocessing.pieces import Strand
 
+# For speed only.
+VALUES_A_PROBE = 1024  # of one feature: a pipeline takes hardly longer for these than for one
+
 
 @dataclass
 class Crossings:
@@ -42,18 +45,26 @@ class Crossings:
         return np.nextafter(self.low, np.inf) < self.high
 
     def ask(self, attempt: int) -> np.ndarray:
-        """A value inside each open bracket. The first few settle a column that is untouched, or merely scaled."""
-        slack = 1e-13 * np.abs(self.guess)
-        hints = [self.cut, np.nextafter(self.cut, np.inf), self.guess - slack, self.guess + slack]
-        middle = _halfway(self.low, self.high)
-        hint = hints[attempt] if attempt < len(hints) else middle
-        return np.where((hint > self.low) & (hint < self.high), hint, middle)[self.open]
+        """As many ascending values for each open bracket. The first settle a column that is untouched or scaled."""
+        low, high = self.low[self.open, None], self.high[self.open, None]
+        if not attempt:
+            slack = 1e-13 * np.abs(self.guess)
+            hints = np.column_stack([self.cut, np.nextafter(self.cut, np.inf), self.guess - slack, self.guess + slack])
+            return np.sort(np.fmin(np.fmax(hints[self.open], low), high)).ravel()
+        values = _halfway(low, high)
+        while 2 * values.size < VALUES_A_PROBE:
+            ends = np.hstack([low, values, high])
+            values = np.sort(np.hstack([values, _halfway(ends[:, :-1], ends[:, 1:])]))
+        return values.ravel()
 
     def narrow(self, asked: np.ndarray, table: np.ndarray) -> None:
         which = np.flatnonzero(self.open)
-        before = (table[np.arange(len(which)), self.column[which]] <= self.cut[which]) == self.rising[which]
-        self.low[which[before]] = asked[before]
-        self.high[which[~before]] = asked[~before]
+        asked = asked.reshape(len(which), -1)
+        columns = table[np.arange(asked.size).reshape(asked.shape), self.column[which, None]]
+        before = (columns <= self.cut[which, None]) == self.rising[which, None]
+        passed = np.logical_and.accumulate(before, axis=1).sum(axis=1)
+        ends = np.column_stack([self.low[which], asked, self.high[which]])
+        self.low[which], self.high[which] = (ends[np.arange(len(which)), at] for at in (passed, passed + 1))
 
 
 def _halfway(low: np.ndarray, high: np.ndarray) -> np.ndarray:
