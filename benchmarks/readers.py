@@ -1,9 +1,10 @@
 """Each kind of model that is read exactly, beside the black-box search of the same model.
 
-    python -m benchmarks.readers [--data FOLDER] [--rows N] [--only PATTERN]
+    python -m benchmarks.readers [--data FOLDER] [--rows N] [--only PATTERN] [--threat FORM]
 
 FOLDER holds `default_credit_card.csv.gz` (Yeh and Lien, UCI); without it, a table with as many columns is made up.
 Each budget is set so that about a third of the rows flip. Times are CPU time, with reading the model stated apart.
+FORM is `inferred` (importances from the data, L2), `uniform` (equal importances, L2) or `tolerance` (5% of each value).
 """
 
 import argparse
@@ -52,6 +53,19 @@ def behind(*steps: Any) -> Fit:
     return make_pipeline(*steps, LGBMClassifier(verbose=-1, n_jobs=1)).fit
 
 
+def three_formulas(x: pd.DataFrame) -> pd.DataFrame:
+    paid = np.log1p(x["PAY_AMT1"] + x["PAY_AMT2"] + x["PAY_AMT3"])
+    return x.assign(used=x["BILL_AMT1"] / x["LIMIT_BAL"], owed=x["BILL_AMT2"] - x["PAY_AMT1"], paid=paid)
+
+
+def other_formulas(x: pd.DataFrame) -> pd.DataFrame:
+    shares = {
+        "spare": (x["LIMIT_BAL"] - x["BILL_AMT3"]) / x["LIMIT_BAL"],
+        "kept": x["PAY_AMT4"] / (x["PAY_AMT5"] + 100),
+    }
+    return x.assign(**shares, growth=x["BILL_AMT4"] - x["BILL_AMT6"], weight=x["AGE"] * x["PAY_AMT6"])
+
+
 BOOSTER = LGBMClassifier(verbose=-1, n_jobs=1)
 LINEAR = make_pipeline(StandardScaler(), LogisticRegression())
 CATEGORIES = ["SEX", "EDUCATION", "MARRIAGE"]
@@ -74,19 +88,26 @@ WITH_DATA: dict[str, Fit] = {
     ),
     "category_encoders, LightGBM": behind(CatBoostEncoder(cols=["EDUCATION"]), BinaryEncoder(cols=["MARRIAGE"])),
     "a ratio, LightGBM": behind(FunctionTransformer(lambda x: x.assign(used=x["BILL_AMT1"] / x["LIMIT_BAL"]))),
+    "three formulas, LightGBM": behind(FunctionTransformer(three_formulas)),
+    "four other formulas, XGBoost": make_pipeline(FunctionTransformer(other_formulas), XGBClassifier(n_jobs=1)).fit,
 }
 
 
-def pose(model: Any, reference: pd.DataFrame, audit: pd.DataFrame, rows: int, **spec: str) -> Problem:
-    threat = {"goal": 0, "budget": 0.01}
+def pose(model: Any, reference: pd.DataFrame, audit: pd.DataFrame, rows: int, form: str, **spec: str) -> Problem:
+    threat = {"goal": 0, "budget": 1 if form == "tolerance" else 0.01}
     data = {"label": "label", "max_rows": rows}
     suite = {"name": "readers", "model": spec, "data": data, "threat": threat, "gates": ["flip_rate <= 0.1"]}
+    if form == "uniform":
+        suite["importance"] = "uniform"
+    if form == "tolerance":
+        tolerance = {"tolerance": {"percent": 5, "at_least": 1}}
+        suite["features"] = {name: tolerance for name in audit.columns.drop("label") if name not in CATEGORIES}
     return prepare(suite, model=model, audit=audit, reference=reference).candidate.problem
 
 
-def compare(model: Any, reference: pd.DataFrame, audit: pd.DataFrame, rows: int) -> dict[str, float]:
+def compare(model: Any, reference: pd.DataFrame, audit: pd.DataFrame, rows: int, form: str) -> dict[str, float]:
     spec = {"output": "logits"} if callable(getattr(model, "objective", None)) else {}
-    exact = pose(model, reference, audit, rows, **spec)
+    exact = pose(model, reference, audit, rows, form, **spec)
     start = time.process_time()
     assert not exact.victim.is_black_box
     reading = time.process_time() - start
@@ -101,6 +122,7 @@ def compare(model: Any, reference: pd.DataFrame, audit: pd.DataFrame, rows: int)
         "exact, ms a row": spent,
         "black box, ms a row": spent_searching,
         "times faster": spent_searching / spent,
+        "reading included": spent_searching / (spent + 1000 * reading / len(exact)),
         "decided": np.mean((found <= budget) | (bounds > budget)),
         "optimal and proved": np.mean(bounds >= found * (1 - 1e-4)),
         "flipped": np.mean(found <= budget),
@@ -117,6 +139,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--data", type=Path, metavar="FOLDER")
     parser.add_argument("--rows", type=int, default=64)
     parser.add_argument("--only", default="", metavar="PATTERN", help="the kinds whose names match")
+    parser.add_argument("--threat", default="inferred", choices=["inferred", "uniform", "tolerance"], metavar="FORM")
     options = parser.parse_args(argv)
     frame = table(options.data, "default_credit_card", 30_000, 23)
     reference = frame.sample(frac=0.8, random_state=0)
@@ -126,7 +149,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     for name in (name for name in kinds if re.search(options.only, name)):
         model = kinds[name](reference.drop(columns="label"), reference["label"])
         with threadpool_limits(1):
-            results[name] = compare(model, reference, audit, options.rows)
+            results[name] = compare(model, reference, audit, options.rows, options.threat)
     print(pd.DataFrame(results).T.to_string(float_format="{:.3g}".format))
 
 
