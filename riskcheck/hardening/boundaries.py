@@ -70,8 +70,8 @@ def find_boundaries(
         scale = np.positive if link.kind == "shares" else _log_odds
         found = boundaries(partial(_probability, link, own, scale), scale(decision.cuts), (1, -1))
         rivals = np.delete(rivals, own) if not isinstance(decision, Bands) else rivals[:0]
-    for own in rivals if len(rivals) > 1 else ():
-        found += boundaries(partial(_lead, own, rivals[rivals != own]), np.zeros(1), (1,))
+    for each in rivals.tolist() if len(rivals) > 1 else ():
+        found += boundaries(partial(_lead, each, rivals[rivals != each]), np.zeros(1), (1,))
     return found
 
 

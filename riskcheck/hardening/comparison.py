@@ -45,11 +45,12 @@ def compare(setup: Setup, hardened: Subject) -> Comparison:
 
 
 def _segments(setup: Setup) -> dict[str, np.ndarray]:
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for by in dict.fromkeys(gate.by for gate in setup.suite.gates if gate.by):
         segments = segments_of(setup, by)
         counts = np.bincount(segments.codes)
-        found |= {segments.title(code): segments.codes == code for code in np.flatnonzero(counts >= RARE_ROWS)}
+        common = np.flatnonzero(counts >= RARE_ROWS).tolist()
+        found |= {segments.title(code): segments.codes == code for code in common}
         if (rare := counts[segments.codes] < RARE_ROWS).any():
             found[f"{by}, rare values (pooled)"] = rare
     return found

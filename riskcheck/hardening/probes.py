@@ -53,7 +53,7 @@ def probe(
     most = np.fmax(np.fmax.reduce(known), rows)
     span = most - least
     found = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
-    for index in np.flatnonzero(space.changeable | (space.is_derived & derived)):
+    for index in np.flatnonzero(space.changeable | (space.is_derived & derived)).tolist():
         old = rows[:, index]
         low = np.fmax(boxes.low[:, index], least[:, index] - span[:, index])
         high = np.fmin(boxes.high[:, index], most[:, index] + span[:, index])

@@ -88,7 +88,7 @@ def harden(
         if refitted.judged is not None:
             given["audit"] = _judged_table(refitted.judged, folder)
         path = folder / refitted.facts.files[0]
-        audits = {}
+        audits: dict[str, Any] = {}
         for name, own, each in (("before", suite, source), ("after", refitted.suite, reopened(path, source))):
             stages.say(f"Auditing the model {name} hardening")
             options: dict[str, Any] = {"tracking_uri": store.uri, "workers": workers, "progress": progress}

@@ -88,7 +88,7 @@ def _refit_model(order: Order) -> Refitted:
             trials.append(trial := examine(_as_it_is_now(stored, validation.candidate), asdict(settings)))
             figures = f"{share(trial.flip_rate)} flipped, {examine.labels.metric} {-trial.loss:+.4f}"
             stages.say(f"trial {len(trials) - 1}: {figures}" + f"; {trial.fault}" * bool(trial.fault))
-            advance(1)
+            advance(len(trials) <= TRIALS + 1)  # more may follow, to price a gate
             return trial
 
         tune(trials[0], attempt, order.max_loss, suite.seed)

@@ -22,7 +22,7 @@ class Nodes(NamedTuple):
 
 
 @inlined
-def _is_listed(listed: np.ndarray, key: int) -> bool:
+def _is_listed(listed: np.ndarray, key: int) -> bool | np.bool_:
     at = np.searchsorted(listed, key)
     return at < len(listed) and listed[at] == key
 

@@ -143,9 +143,7 @@ def _trade(hardening: Hardening, axes: Axes) -> None:
     trials = [trial for trial in hardening.trials if not trial.fault]
     chosen = hardening.trials[hardening.chosen]
     axes.plot([t.loss for t in trials], [t.flip_rate for t in trials], "o", color=charts.COOL, ms=4, clip_on=False)
-    for trial, label in {0: "original", hardening.chosen: "chosen"}.items():
-        point = hardening.trials[trial].loss, hardening.trials[trial].flip_rate
-        axes.annotate(label, point, xytext=(7, 5), textcoords="offset points")
+    axes.annotate("original", (0, trials[0].flip_rate), xytext=(7, -4), textcoords="offset points")
     axes.plot(chosen.loss, chosen.flip_rate, "o", color=charts.HOT, clip_on=False)
     if hardening.max_loss < 2 * max(trial.loss for trial in trials) + 0.01:
         axes.axvline(hardening.max_loss, **charts.GUIDE)
