@@ -14,6 +14,7 @@ from pathlib import Path
 import catboost
 import joblib
 import lightgbm
+import mlflow
 import numpy as np
 import pytest
 import skops.io
@@ -25,17 +26,20 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 
 from riskcheck import InputError
+from riskcheck.hardening.flavours import save_as_mlflow_model
 from riskcheck.process.progress import Progress
 from riskcheck.runner.refitting import Order, refit_model
 from riskcheck.suite import load_suite
 from tests.fixtures import applicants
 from tests.fixtures.applicants import FRESH, INPUTS, REFERENCE
+from tests.fixtures.releases import since
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -187,7 +191,7 @@ KINDS = {
     "lightgbm, categories": Kind("risk.pkl", lgbm, {"features": CHEAP_HOME}, MIXED, categories=True),
     "lightgbm, gain": Kind("risk.txt", lambda: lgbm(lightgbm.LGBMRegressor, objective="poisson"), GAIN),
     "catboost": Kind("risk.cbm", lambda: cat(monotone_constraints=RISING), monotone=True),
-    "catboost, categories": Kind("risk.cbm", lambda: cat(cat_features=["home"]), {"features": CHEAP_HOME}, MIXED),
+    "catboost, categories": Kind("risk.pkl", lambda: cat(cat_features=["home"]), {"features": CHEAP_HOME}, MIXED),
     "catboost, grades": Kind("risk.cbm", cat, GRADES | {"threat": {"goal": 0}}),
     "forest": Kind("risk.pkl.gz", lambda: forest(monotonic_cst=RISING), monotone=True),
     "forest, grades": Kind("risk.joblib", forest, GRADES),
@@ -410,3 +414,57 @@ def test_a_live_model_is_not_touched():
 def test_what_cannot_be_hardened_is_refused_with_the_reason(make, reason):
     with pytest.raises(InputError, match=f"cannot be hardened: .*{reason}"):
         refitted(applicants.suite(), make().fit(REFERENCE[INPUTS], REFERENCE["bad"]))
+
+
+def served(folder):
+    rows = FRESH[INPUTS][:2000].astype("float32")
+    return np.asarray(mlflow.pyfunc.load_model(folder).predict(rows), float).reshape(len(rows), -1)
+
+
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm", "catboost", "logistic", "torch"])
+def test_each_mlflow_flavour_serves_the_new_values(name):
+    """A model is wrapped as for the registry, and that folder is then hardened as an MLflow model."""
+    made = KINDS[name].make()
+    save_as_mlflow_model(made.fit(REFERENCE[INPUTS], REFERENCE["bad"]) if name != "torch" else made, Path("saved"))
+    original = applicants.contents("saved")
+    facts = refitted(applicants.suite(), str(Path("saved").absolute()))
+    assert facts.chosen and applicants.contents("saved") == original
+    old, new = served("saved"), served("new/saved")
+    assert new.shape == old.shape and 0 < np.abs(new - old).mean() < 0.5 * old.std()
+
+
+def early_stopped():
+    held = [(FRESH[INPUTS][:500], FRESH["bad"][:500])]
+    model = xgboost.XGBClassifier(max_depth=3, early_stopping_rounds=3, n_jobs=1)
+    return model.fit(REFERENCE[INPUTS], REFERENCE["bad"], eval_set=held, verbose=False)
+
+
+def skorch_network():
+    from skorch import NeuralNetClassifier
+
+    net = NeuralNetClassifier(network(), criterion=torch.nn.CrossEntropyLoss, max_epochs=0, verbose=0)
+    return net.fit(REFERENCE[INPUTS].to_numpy("float32"), REFERENCE["bad"].to_numpy())
+
+
+def fitted(model, label="bad"):
+    return model.fit(REFERENCE[INPUTS], REFERENCE[label])
+
+
+@pytest.mark.parametrize(
+    ("make", "suite"),
+    [
+        (early_stopped, {}),
+        (skorch_network, {}),
+        (lambda: fitted(ensemble.RandomForestClassifier(10, random_state=0)), {}),
+        (lambda: fitted(lgbm(boosting_type="rf", subsample=0.5, subsample_freq=1)), {}),
+        (lambda: fitted(cat(grow_policy="Lossguide")), {}),
+        (lambda: fitted(FixedThresholdClassifier(linear_model.RidgeClassifier(), threshold=-0.2)), {}),
+        pytest.param(
+            lambda: fitted(xgb(multi_strategy="multi_output_tree"), "grade"), GRADES, marks=since("xgboost", "3.2")
+        ),
+        (lambda: fitted(xgb(), "grade"), {"label": "grade", "model": {"threshold": {2: 0.3}}}),
+    ],
+)
+def test_variants_are_hardened_too(make, suite):
+    before, after = flip_rates(refitted(applicants.suite(**suite), make(), label=suite.get("label", "bad")))
+    assert after <= before / 2 and before > 0.04

@@ -1,6 +1,8 @@
 """Where each library keeps its leaves: as one flat array of numbers, to be read and to be put back."""
 
 import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -53,6 +55,9 @@ class CatBoost:
         return self.estimator.get_leaf_values()
 
     def put(self, numbers: np.ndarray) -> None:
+        with TemporaryDirectory() as folder:  # a model that was copied or unpickled is read-only until it is loaded
+            self.estimator.save_model(file := str(Path(folder, "model")))
+            self.estimator.load_model(file)
         self.estimator.set_leaf_values(numbers)
         self.estimator.set_scale_and_bias(*self.estimator.get_scale_and_bias())  # or it would predict from a cache
 
