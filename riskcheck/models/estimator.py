@@ -115,11 +115,15 @@ class Estimator(Model):
             raise Opaque(f"reading it failed ({brief(error)})") from error
 
     def network(self, space: Space, known: np.ndarray) -> "torch.nn.Module":
-        if qualified(self.parts.last) == "sklearn.MLPClassifier" and not self.parts.calibrations:
+        if qualified(self.parts.last) == "sklearn.MLPClassifier":
             from riskcheck.models.networks import perceptron
 
             raw = partial(self._given, space=space)
-            return perceptron.as_network(self.parts.last, chained(self.parts.steps), raw, space, known)
+            mlp = self.parts.last
+            self.parts.require_one_calibration()
+            link = self.parts.calibrated(logistic_link(mlp.n_outputs_, 0.0), mlp.coefs_[0].dtype.type)
+            calibration = link if self.parts.calibrations else None
+            return perceptron.as_network(mlp, chained(self.parts.steps), raw, space, known, link=calibration)
         raise Opaque("it gives no gradients")
 
     def last_input(self, rows: np.ndarray, space: Space) -> Any:

@@ -69,26 +69,30 @@ def checked_layers(network: Any, scores: Scores, space: Space, known: np.ndarray
     """A network's columns and layers. Raises `Opaque` unless they agree with `scores`, on known rows and on edits."""
     import torch
 
+    from riskcheck.models.networks.calibration import Calibrated
     from riskcheck.models.networks.layers import run_layers
     from riskcheck.models.networks.network import Network
 
     if not isinstance(network, Network):
         raise Opaque("its layers cannot be read")
-    layers = network.layers()
+    columns, layers = network.layers(space, known)
     random = np.random.default_rng(0)
     old, other = (known[random.integers(len(known), size=ROWS // 2)] for _ in range(2))
     taken = random.random(old.shape) < 0.5
     rows = np.concatenate([old, space.project(old, np.where(taken, other, old))])
-    for curve in network.columns.curves:
+    for curve in columns.curves:
+        if curve.discrete and space.changeable[curve.feature]:  # every line of a table that an edit can reach
+            rows[len(old) :, curve.feature] = np.resize(random.permutation(curve.knots), len(old))
         if curve.bent:  # it is exact only at its knots, and the bounds allow for that
             own = rows[:, curve.feature]
             own[~np.isnan(own)] = curve.knots[np.searchsorted(curve.knots[:-1], own[~np.isnan(own)])]
-    columns = network.columns(torch.tensor(rows).to(network.columns.slopes)).cpu().numpy()
-    logits = run_layers(layers, columns)
+    logits = run_layers(layers, columns(torch.tensor(rows).to(columns.slopes)).cpu().numpy())
     native = scores(rows)
     read = logits[:, 1:] if native.shape[1] == 1 else logistic(logits)
+    if isinstance(network, Calibrated):
+        read = network.link.probabilities(logits[:, 1:])
     _require_within(np.abs(read - native) / _sizes(native), NETWORK_ROUNDING)
-    return network.columns, layers
+    return columns, layers
 
 
 def _sizes(scores: np.ndarray) -> np.ndarray | float:

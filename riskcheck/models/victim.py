@@ -136,7 +136,7 @@ class Victim:
         return self.once("network", self._read_network)
 
     def layers(self) -> tuple["Columns", list["Layer"]]:
-        """Raises `Opaque` unless the model is a ReLU network whose layers can be read, and reproduce its own scores."""
+        """Raises `Opaque` unless the model is a network whose layers can be read, and reproduce its own scores."""
         return self.once("layers", lambda: parity.checked_layers(self.network(), self.scores, self.space, self.audit))
 
     @property
@@ -229,7 +229,12 @@ class Victim:
         except Opaque:
             structure = None
         if not isinstance(structure, Additive) or structure.link.blend:
-            return self.model.network(self.space, self._known())
+            network = self.model.network(self.space, self._known())
+            from riskcheck.models.networks.calibration import Calibrated
+
+            if isinstance(network, Calibrated):
+                network.aim(self.decision)
+            return network
         from riskcheck.models.networks.additive import as_network
 
         return as_network(structure, self.space, self._known())

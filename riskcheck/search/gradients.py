@@ -30,7 +30,7 @@ class Gradients:
         self.chain: Chain | None = None
         on_cpu = not isinstance(network, Network) or network.device.type == "cpu"
         self.rows_a_pass = 1024 if on_cpu else 32_768  # on a CPU, a pass then stays in the cache
-        if isinstance(network, Network) and on_cpu:
+        if type(network) is Network and on_cpu:  # a calibrated one is more than its layers
             with suppress(Opaque):
                 self.chain = victim.once("chain", partial(_chain, victim, network))
 

@@ -179,20 +179,20 @@ def test_layers_are_read_from_what_forward_does(network):
     assert (proposal.lower_bounds <= found).all() and np.median(proposal.lower_bounds / found) > 0.9
 
 
-def overwrites_a_column(x, network):
-    x = x.clone()
-    x[:, 0].mul_(2)
-    return network(x)
+def fills_another_tensor(x, network):
+    other = torch.zeros(x.shape)
+    other[:, :2] = x[:, :2]
+    return network(other + x)
 
 
 @pytest.mark.parametrize(
     ("network", "reason"),
     [
-        (random_network(TABLE, activation=nn.Tanh), "it uses `tanh`"),
-        (Lambda(lambda x, net: net(x * x[:, [1, 2, 0]]), LOGITS), "multiplies"),
-        (Lambda(lambda x, net: net(x) if x.sum() != 77 else -net(x), LOGITS), "it uses `sum`"),
+        (random_network(TABLE, activation=nn.Softsign), "divides by a value"),
+        (Lambda(lambda x, net: net(x.sin()), LOGITS), "it uses `sin`"),
+        (Lambda(lambda x, net: net(x) if x.sum() != 77 else -net(x), LOGITS), "mixes the rows"),
         (Lambda(lambda x, net: net(x) + torch.tensor(x.detach().numpy()[:, :2] == 0.25), LOGITS), "cannot be traced"),
-        (Lambda(overwrites_a_column, LOGITS), "in place"),
+        (Lambda(fills_another_tensor, LOGITS), "in place"),
         (Lambda(lambda x, net: net(x) * (2 if len(x) == 11 else 1), LOGITS), "differs from its own predictions"),
     ],
 )
@@ -219,7 +219,7 @@ def test_a_perceptron_in_a_pipeline_is_a_network(classes, activation):
     assert_network_is_the_model(problem)
     proposal, found = attack(problem)
     assert np.isfinite(found).all()
-    assert np.median(proposal.lower_bounds / found) > 0.9 if activation == "relu" else proposal.lower_bounds is None
+    assert np.median(proposal.lower_bounds / found) > 0.9
 
 
 def test_a_perceptron_reads_a_level_as_its_value():
@@ -250,7 +250,7 @@ def test_a_sigmoid_for_each_class_is_not_cut_as_logits():
 @pytest.mark.parametrize(
     ("step", "said"),
     [
-        (FunctionTransformer(np.sinh), "gradients. No proof is claimed"),
+        (FunctionTransformer(np.sinh), "sampling. No proof is claimed"),
         (KBinsDiscretizer(4, encode="ordinal", strategy="uniform"), "its gradients mislead for `x0`"),
         (PCA(), "No proof is claimed"),
     ],

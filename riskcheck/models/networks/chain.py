@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from riskcheck.models.base import Opaque
+from riskcheck.models.networks.activations import RELU
 from riskcheck.models.networks.columns import Columns
 from riskcheck.models.networks.layers import Layer
 
@@ -20,6 +21,8 @@ class Chain:
             raise Opaque("its preprocessing is not linear")
         if any(layer.weights.keys() - {0} != {stage} for stage, layer in enumerate(layers, 1)):
             raise Opaque("its layers are not a plain stack")
+        if any(layer.activation != RELU for layer in layers):
+            raise Opaque("it has other activations than ReLU")
         matrices = [layer.weights[stage].T for stage, layer in enumerate(layers, 1)]
         biases = [layer.weights.get(0, np.zeros((len(layer), 1)))[:, 0] for layer in layers]
         slopes = columns.slopes.numpy() * (columns.sources.numpy() == np.arange(len(centre))[:, None])

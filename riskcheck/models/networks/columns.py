@@ -25,6 +25,7 @@ class Curve:
     values: np.ndarray  # (knots, columns)
     gap: np.ndarray  # (columns,): where the feature is missing
     bent: bool  # between knots the true columns are only known to be monotone
+    discrete: bool = False  # between knots nothing is known, and no edit can give such a value
 
     @staticmethod
     def through(feature: int, columns: np.ndarray, knots: np.ndarray, table: np.ndarray, bent: bool) -> "Curve":
@@ -40,7 +41,7 @@ class Curve:
 
     @property
     def straight(self) -> bool:
-        return len(self.knots) == 2 and not self.bent
+        return len(self.knots) == 2 and not (self.bent or self.discrete)
 
     @property
     def slopes(self) -> np.ndarray:
@@ -82,7 +83,9 @@ class Columns(torch.nn.Module):
         """`resting` gives the columns that no feature drives, and `doubt` any reason why the curves prove nothing."""
         super().__init__()
         self.curves = curves
+        self.resting = resting
         self.doubt = doubt
+        self.epsilon = epsilon
         sources = np.zeros(len(resting), int)
         slopes = np.zeros(len(resting))
         offsets = resting * 1

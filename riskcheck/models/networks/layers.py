@@ -1,11 +1,11 @@
-"""A ReLU network as matrices, with the most that its floating-point arithmetic can stray from them.
+"""A network as matrices, with the most that its floating-point arithmetic can stray from them.
 
 With x_s for the values of stage s as the network computed them, every `Layer` keeps this true:
 
     |computed value − Σ_s weights[s] @ x_s|  ≤  Σ_s errors[s] @ |x_s|.
 
 An exact linear map M keeps it true with M @ weights and |M| @ errors, by the triangle inequality. `Layer.rounded`
-accounts for the roundings, and `tracing` says how many each operation makes. A ReLU is exact, and starts a new stage.
+accounts for the roundings, and `tracing` says how many each operation makes. An activation starts a new stage.
 """
 
 from collections.abc import Sequence
@@ -13,16 +13,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from riskcheck.models.networks.activations import RELU, Activation
+
 # The proof needs this: float32's unit roundoff u. The extra 1% is left for the float64 that proofs are worked in.
 ROUNDOFF = 1.01 * 2.0**-24
 
 
 @dataclass(frozen=True)
 class Layer:
-    """Values computed from earlier stages: stage 0 is the number 1, stage 1 the input, the others ReLUs' outputs."""
+    """Values computed from earlier stages: stage 0 is the number 1, stage 1 the input, the others activations."""
 
     weights: dict[int, np.ndarray]
     errors: dict[int, np.ndarray]
+    activation: Activation = RELU  # which follows it, if it is one of a network's hidden layers
 
     @staticmethod
     def stage(index: int, width: int) -> "Layer":
@@ -53,7 +56,8 @@ class Layer:
     def __add__(self, other: "Layer") -> "Layer":
         both = Layer.stack([self, other])
         size = len(self)
-        return Layer(*({s: b[:size] + b[size:] for s, b in part.items()} for part in (both.weights, both.errors)))
+        weights, errors = ({s: b[:size] + b[size:] for s, b in part.items()} for part in (both.weights, both.errors))
+        return Layer(weights, errors)
 
     def scaled(self, factors: np.ndarray | float) -> "Layer":
         column = np.reshape(factors, (-1, 1))
@@ -80,9 +84,9 @@ class Layer:
 
 
 def run_layers(layers: Sequence[Layer], columns: np.ndarray) -> np.ndarray:
-    """The logits: every layer but the last is followed by a ReLU."""
+    """The logits: every layer but the last is followed by its activation."""
     stages = [np.ones((len(columns), 1)), columns]
     for layer in layers:
         values = np.sum([stages[stage] @ block.T for stage, block in layer.weights.items()], axis=0)
-        stages.append(np.maximum(values, 0))
+        stages.append(layer.activation.function(values))
     return values

@@ -6,13 +6,16 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
 from riskcheck.models.base import Opaque
 from riskcheck.models.networks.columns import Columns
 from riskcheck.models.networks.layers import Layer
+from riskcheck.models.networks.lookups import with_lookups
 from riskcheck.models.networks.tracing import trace
+from riskcheck.space import Space
 
 WORTH_A_GPU = 100_000  # weights; a smaller network is quicker on the CPU
 
@@ -48,11 +51,12 @@ class Network(torch.nn.Module):
         scores = scores.reshape(len(columns), -1) if scores.ndim != 2 else scores
         return torch.cat([torch.zeros_like(scores), scores], dim=1) if scores.shape[1] == 1 else scores
 
-    def layers(self) -> list[Layer]:
-        """Raises `Opaque` unless the core is a ReLU network behind columns that are known exactly."""
+    def layers(self, space: Space, known: np.ndarray) -> tuple[Columns, list[Layer]]:
+        """The core's layers, and the columns that they read. Raises `Opaque` unless both are known exactly."""
         if self.columns.doubt:
             raise Opaque(self.columns.doubt)
-        return self._trace(self.probabilities)
+        layers, lookups = self._trace(self.probabilities)
+        return with_lookups(self.columns, lookups, space, known), layers
 
 
 def placement(module: torch.nn.Module) -> tuple[torch.device, torch.dtype]:

@@ -11,6 +11,7 @@ from riskcheck.problem import Problem, Proposal
 from riskcheck.search.blackbox.checks import has_coarse_scores
 from riskcheck.search.networks.attack.diagnosis import flat_rows, misleading_features
 from riskcheck.search.networks.attack.flips import improve_flips, search_flips
+from riskcheck.search.networks.attack.sampling import has_few_numbers, sample_flips
 from riskcheck.search.networks.verify.bounds import lower_bounds
 from riskcheck.space.feature import changed
 from riskcheck.text import listed
@@ -21,6 +22,8 @@ SUBOPTIMALITY = 1.25  # the search is local, so a smaller edit may lie in a regi
 
 def search_network(problem: Problem, network: torch.nn.Module) -> Proposal:
     found = replace(search_flips(problem, network), method="A search along the gradients")
+    if has_few_numbers(problem):
+        found = _with_sampling(problem, network, found)
     if problem.proofs:
         found = with_bounds(problem, network, found)
     found = _with_blackbox_search(problem, network, found)
@@ -45,7 +48,19 @@ def with_bounds(problem: Problem, network: torch.nn.Module, found: Proposal) -> 
         return replace(bounded, rows=rows)
 
     proved = replace(problem, positions=np.arange(len(problem))).map(prove, ROWS_A_PROOF)
-    return replace(proved, halfway=found.halfway, method=f"{found.method}, with bounds by branching on the ReLU units")
+    return replace(proved, halfway=found.halfway, method=f"{found.method}, with bounds by branch and bound")
+
+
+def _with_sampling(problem: Problem, network: torch.nn.Module, found: Proposal) -> Proposal:
+    """Samples the rows that could still gain, and follows the gradients again from any better flip."""
+    costs = problem.costs(found.rows)
+    rows = found.rows.copy()
+    if (which := costs > (problem.max_cost if problem.budget_only else 0)).any():
+        rows[which] = sample_flips(problem[which], network, rows[which])
+    sampled = problem.costs(rows)
+    if (better := sampled < costs).any():
+        rows[better] = improve_flips(problem[better], network, rows[better], sampled[better], rows[better])
+    return replace(found, rows=rows, method=f"{found.method} and by dense sampling")
 
 
 def _with_blackbox_search(problem: Problem, network: torch.nn.Module, found: Proposal) -> Proposal:
@@ -53,7 +68,7 @@ def _with_blackbox_search(problem: Problem, network: torch.nn.Module, found: Pro
     costs = problem.costs(found.rows)
     safe = np.zeros(len(problem), bool) if found.lower_bounds is None else found.lower_bounds > problem.max_cost
     undecided = ~safe & (costs > problem.max_cost)
-    trusted = []  # a ReLU network's gradient is exact along a straight curve
+    trusted = []  # a traced network's gradient is exact along a straight curve
     with suppress(Opaque):
         trusted = [curve.feature for curve in problem.victim.layers()[0].curves if curve.straight]
     misleading = misleading_features(problem, network, trusted)

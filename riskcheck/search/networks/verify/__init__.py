@@ -1,9 +1,11 @@
-"""Proving that a ReLU network has no flip near a row. Read the modules in this order:
+"""Proving that a network has no flip near a row. Read the modules in this order:
 
-- `neighbourhood` encloses the legal edits within a radius in a convex set of moves;
-- `relaxation` states the network on that set, with limits on each unit;
+- `support` says which moves a threat allows, and `neighbourhood` encloses a row's legal edits in such moves;
+- `units` encloses each activation between lines, and `ellipsoid` the first layer as a whole;
 - `dual` bounds a unit from above, and lists the published work that the method follows;
-- `branching` splits the set until every part is shown to hold no flip;
+- `tightening` narrows the units' limits by such bounds, and `relaxation` holds all this together;
+- `unrolling` states a network's layers in that form;
+- `branching` divides the edits, where `splitting` says, until every part is shown to hold no flip;
 - `bounds` chooses the radii to try.
 
 The network's own float32 rounding is bounded rigorously, in `models/networks/layers.py`. The proof is worked in

@@ -1,4 +1,4 @@
-"""Proved lower bounds for ReLU networks: the budget first, then radii ever nearer to the best flip.
+"""Proved lower bounds for networks: the budget first, then radii ever nearer to the best flip.
 
 A row's bound is the largest radius at which `branching` ruled out every flip, or 0. If that radius holds every legal
 edit, the bound is infinite. Each radius is proved afresh, so how they are chosen has no bearing on soundness.
@@ -6,17 +6,19 @@ edit, the bound is infinite. Each radius is proved afresh, so how they are chose
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from riskcheck.models.conditions import Conditions
 from riskcheck.models.links import logistic, score_link
+from riskcheck.models.networks.calibration import Calibrated
 from riskcheck.models.networks.columns import Columns
 from riskcheck.models.networks.layers import Layer
 from riskcheck.models.structure import Link
 from riskcheck.problem import Problem, Proposal
 from riskcheck.search.networks.verify.branching import obstacle
-from riskcheck.search.networks.verify.neighbourhood import neighbourhoods
+from riskcheck.search.networks.verify.neighbourhood import Neighbourhood, neighbourhoods
 from riskcheck.search.networks.verify.relaxation import Meter
 from riskcheck.space import TOLERANCE
 
@@ -24,8 +26,10 @@ from riskcheck.space import TOLERANCE
 PROBABILITY_ERROR = 1e-6
 
 # These affect only how far the bounds are pushed.
-WORK_AT_THE_BUDGET = 2.5e9  # for each row
+WORK_AT_THE_BUDGET = 2e10  # for each row
 WORK_AT_OTHER_RADII = 1e9  # for all of a row's together
+WORK_WHILE_LOOSE = 4e9  # beside that, while a row's bound is below LOOSE times its best flip
+LOOSE = 0.76
 MOST_RADII = 6
 TIGHT_ENOUGH = 0.95  # a bound at this share of the best flip is left as it is
 
@@ -50,7 +54,7 @@ def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], co
                 failed[i] = radii[i]
                 continue
             meter = Meter(allowances[i], problem.stop)
-            moves = obstacle(layers, near, _ways(problem[[i]]), meter)
+            moves = obstacle(layers, near, _ways(problem[[i]]), partial(_flips, problem[[i]], near), meter)
             if moves is None:
                 proved[i] = radii[i]
             else:
@@ -67,16 +71,20 @@ def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], co
 
     widest = _widest(problem)
     left = np.full(len(problem), WORK_AT_OTHER_RADII * problem.effort)
+    reserve = np.where(np.isinf(costs), 0, WORK_WHILE_LOOSE * problem.effort)
     going = costs > 0
     for _ in range(MOST_RADII):
         # Grow while there is no upper end. Else try between the two ends, more boldly if the upper one is no flip.
         radii = np.where(np.isinf(failed), 4 * proved, np.maximum(0.64 * failed, proved + 0.4 * (failed - proved)))
         radii = np.where(failed < costs, proved + 0.6 * (failed - proved), radii)
         radii = np.where(np.isinf(failed) & (radii > widest / 8), widest, radii)
-        spent = attempt(np.flatnonzero(going & (proved < widest)), radii, 0.7 * left)
+        radii = np.where((proved < LOOSE * costs) & (radii < 0.8 * costs), np.minimum(radii, LOOSE * costs), radii)
+        spent = attempt(np.flatnonzero(going & (proved < widest)), radii, 0.7 * (left + reserve))
         left -= spent
+        reserve *= proved < LOOSE * costs
         # The next radius costs more after a success, and less after a failure.
-        going &= np.where(proved == radii, left > 2 * spent, proved < 0.7 * failed) & (proved < TIGHT_ENOUGH * costs)
+        going &= np.where(proved == radii, left + reserve > 2 * spent, proved < 0.7 * failed)
+        going &= (left + reserve > 0) & (proved < TIGHT_ENOUGH * costs)
     return Proposal(hints, np.where(proved >= widest, np.inf, proved))
 
 
@@ -85,9 +93,23 @@ def _ways(problem: Problem) -> list[Conditions]:
     if problem.victim.model.gives_score:
         ways = problem.goal.conditions(score_link(1, 0.0))
         return [replace(way, weights=way.weights * [0, 1]) for way in ways]
+    if isinstance(network := problem.victim.network(), Calibrated):
+        return [_before_calibration(way) for way in problem.goal.conditions(network.link)]
     # An error d in a probability p is one of d / (p (1 − p)) in its log-odds, so it grows as the cut-off nears 0 or 1.
     cuts = problem.goal.cuts.clip(1e-300, 1 - 1e-16)
     return problem.goal.conditions(Link("softmax", logistic, PROBABILITY_ERROR / np.minimum(cuts, 1 - cuts).min()))
+
+
+def _before_calibration(way: Conditions) -> Conditions:
+    """The calibration reads a rounded probability, which may err as any other does."""
+    odds = np.abs(way.needed).clip(max=100)
+    return replace(way, weights=way.weights * [0, 1], needed=way.needed - PROBABILITY_ERROR * (1 + np.exp(odds)))
+
+
+def _flips(problem: Problem, near: Neighbourhood, moves: np.ndarray) -> bool:
+    """Whether the moves stand for a flip of the one row, within the neighbourhood's radius."""
+    edit = near.edit(problem.space, problem.rows[0], moves)[None]
+    return bool(problem.costs(edit)[0] <= near.threat[0] and problem.victim.flips(edit, problem.goal)[0])
 
 
 def _widest(problem: Problem) -> np.ndarray:

@@ -1,130 +1,203 @@
-"""The proof that no edit near a row flips it: branch and bound on the signs of units and on discrete moves.
+"""The proof that no edit near a row flips it: branch and bound on the units and the moves.
 
 A flip meets one of the goal's `Conditions`: weights @ logits − needed ≥ 0, in every line. Each line becomes one more
 unit of the relaxation, whose noise is that of the logits. A node is refuted if it is empty, or if the upper bound on
-one of these units is below 0. Otherwise it is tightened, or split in two.
+one of these units, or on a mixture of them, is below 0. Otherwise it is tightened, or split in two.
 
-Why it is sound. The two halves of a split hold every legal edit of their parent:
-
-- a unit has y ≤ 0 or y ≥ 0;
-- a move that comes in whole steps has z ≤ k steps or z ≥ k + 1 steps;
-- a jump is not made, or it is made and its feature's other jumps are not.
-
-So if every leaf is refuted, there is no flip. Which split is chosen affects only the time. If the work runs out, or
-nothing is left to split, no proof is claimed.
+Why it is sound. The two halves of a split hold every legal edit of their parent, so if every leaf is refuted, there is
+no flip. If the work runs out, or nothing is left to split, no proof is claimed.
 
 Bunel et al., "Branch and Bound for Piecewise Linear Neural Network Verification" (2020), describe this family of
-methods, and branching on ReLUs. The score that chooses a split here, and the splits on moves, are our own.
+methods.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from riskcheck.models.conditions import Conditions
 from riskcheck.models.networks.layers import Layer, run_layers
-from riskcheck.search.networks.verify.dual import ENFORCED, HIGH, LOW, SPREAD, STEP
-from riskcheck.search.networks.verify.neighbourhood import FEATURE, VALUE, Neighbourhood
-from riskcheck.search.networks.verify.relaxation import ConvexRelaxation, Meter, relax
-
-# The proof needs this: a split leaves this share of a step to spare, since multiples of a step are rounded.
-STEP_TOLERANCE = 1e-6
+from riskcheck.search.networks.verify.dual import MIXTURE
+from riskcheck.search.networks.verify.neighbourhood import Neighbourhood
+from riskcheck.search.networks.verify.relaxation import ConvexRelaxation, Meter
+from riskcheck.search.networks.verify.splitting import blame, keep_to_steps, split_move, split_unit
+from riskcheck.search.networks.verify.units import ENFORCED, HIGH, LOW, NOISE, SPREAD
+from riskcheck.search.networks.verify.unrolling import Empty, Unbounded, Values, relax
 
 # These affect only the time that a proof takes.
-BOUNDING_ITERATIONS = 25
+BOUNDING_ITERATIONS = 15
 TIGHTENING_ITERATIONS = 10
-MOST_TIGHTENED = 64  # units at a time
+ITERATIONS_AFTER_A_MOVE = 4  # a split of a move narrows every unit, so all are tightened, but briefly
+MOST_TIGHTENED = 64  # units at a time, before a split of one
 WORTH_TIGHTENING = 0.7  # if tightening shrank the bound to this share of itself, it is repeated in place of a split
+NOISY = 0.15  # where rounding is this share of a bound, it is worked out afresh from the node's narrower limits
+SPLITS_BETWEEN_UNROLLINGS = 5
+POINTS_A_CHECK = 16
+HOPELESS = 30  # a proof is given up once, at its pace so far, it would need this many times its allowance
 
 
 def obstacle(
-    layers: Sequence[Layer], near: Neighbourhood, ways: Sequence[Conditions], meter: Meter
+    layers: Sequence[Layer],
+    near: Neighbourhood,
+    ways: Sequence[Conditions],
+    flips: Callable[[np.ndarray], bool],
+    meter: Meter,
 ) -> np.ndarray | None:
-    """None if it is proved that no edit meets any of the `ways`; else the moves seen that came nearest to one."""
-    hidden, logits, noise = relax(layers, near, meter)
-    if not all(np.isfinite(part).all() for part in (hidden.matrix, hidden.units, logits, noise)):
-        return np.zeros(len(near.moves))
-    for way in ways:
-        finite = np.isfinite(way.needed)  # to leave a condition out only adds points
-        weights = way.weights[finite]
-        needed = way.needed[finite]
-        forms = weights @ logits
-        forms[:, 0] -= needed
-        root = hidden.extended(forms, np.abs(weights @ noise).sum(axis=1))
-        root.units[-len(forms) :, [LOW, SPREAD]] = 0, 1
-        if seen := _refute(root, len(forms), meter):
-            leads = run_layers(layers, near.columns + np.array(seen) @ near.directions.T) @ weights.T - needed
-            return seen[leads.min(axis=1).argmax()]
-    return None
+    """None if it is proved that no edit meets any of the `ways`; else the moves seen that came nearest to one.
 
-
-def _refute(root: ConvexRelaxation, conditions: int, meter: Meter) -> list[np.ndarray]:
-    """Nothing if the last `conditions` units cannot all reach 0; else the best moves of each node that let them."""
-    pending = [(root, np.inf)]  # each node, with its bound before it was last tightened
-    width = len(root.moves)
-    seen = []
-    while pending:
-        node, earlier_bound = pending.pop()
-        if node.empty:
-            continue
-        units = node.units
-        last = np.arange(len(units) - conditions, len(units))
-        bounds, coefficients, point = node.maximise(last, np.ones(conditions), BOUNDING_ITERATIONS, meter)
-        if (bounds < 0).any():
-            continue
-        hardest = bounds.argmin()
-        z = point[:width, hardest]
-        seen.append(z)
-        if meter.spent:
-            return seen
-
-        bounded_jointly = conditions == 1 or units[-1, ENFORCED]
-        units[last, SPREAD] = np.abs(coefficients[:width] * point[:width]).sum(axis=0) + 1e-100
-        units[last, ENFORCED] = 1
-        # A ReLU's relaxation is loosest at y = 0, by the intercept of its chord.
-        low, high = units[:, LOW], units[:, HIGH]
-        intercepts = np.where(node.unstable, -low * high / np.maximum(high - low, 1e-300), 0)
-        c = coefficients[width:, hardest]
-        if bounds[hardest] < WORTH_TIGHTENING * earlier_bound and intercepts.any():
-            loosest = np.argsort(-(intercepts * np.abs(c)), kind="stable")
-            node.tighten(loosest[: min(MOST_TIGHTENED, np.count_nonzero(intercepts))], TIGHTENING_ITERATIONS, meter)
-            pending.append((node if node.empty else node.folded(), bounds[hardest]))
-        elif not bounded_jointly:
-            pending.append((node, earlier_bound))
-        elif children := _split(node, intercepts * np.maximum(c, -0.1 * c), coefficients[:width, hardest], z):
-            pending += [(child, np.inf) for child in children]
-        else:
-            return seen
-    return []
-
-
-def _split(node: ConvexRelaxation, unit_scores: np.ndarray, c: np.ndarray, z: np.ndarray) -> list[ConvexRelaxation]:
-    """Two halves, divided at the unit or the move whose relaxation gives away most; none if nothing is relaxed.
-
-    `z` are the node's best moves, and `c` their coefficients in its bound.
+    `flips` says whether some moves stand for a real flip, which ends the attempt.
     """
-    steps = node.moves[:, STEP]
-    is_jump = ~np.isinf(node.moves[:, VALUE])
-    groups = np.where(is_jump, node.moves[:, FEATURE] + 1, 0).astype(int)  # a feature's jumps exclude each other
-    counts = np.divide(z, steps, out=np.zeros(len(z)), where=steps > 0)
-    rivals = np.where(is_jump, np.bincount(groups, counts)[groups] - counts, 0)
-    violations = np.maximum(np.abs(counts - np.rint(counts)), np.minimum(counts, rivals))
-    divisible = (violations > 1e-3) & (node.moves[:, HIGH] - node.moves[:, LOW] > steps / 2)
-    move_scores = np.abs(c) * steps * violations * divisible
-    if max(unit_scores.max(), move_scores.max()) <= 0:
-        return []
+    searches = [_Refutation(layers, near, way, flips, meter) for way in ways if not (way.needed == np.inf).any()]
+    if not all(len(search.needed) for search in searches):
+        return np.zeros(len(near.moves))
+    try:
+        hidden, logits = relax(layers, near, 1, meter)
+        searches = [search for search in searches if search.bound(search.root(hidden, logits))]
+        if searches and not meter.spent:
+            hidden, logits = relax(layers, near, TIGHTENING_ITERATIONS, meter, hidden)
+        return next((search.nearest for search in searches if not search.refutes(search.root(hidden, logits))), None)
+    except (Empty, Unbounded):  # the row itself is an edit, so the whole cannot really be empty
+        return np.zeros(len(near.moves))
 
-    below, above = (replace(node, units=node.units.copy(), moves=node.moves.copy()) for _ in range(2))
-    if unit_scores.max() >= move_scores.max():
-        unit = unit_scores.argmax()
-        below.units[unit, [HIGH, ENFORCED]] = above.units[unit, [LOW, ENFORCED]] = 0, 1
-        return [below, above]
-    move = move_scores.argmax()
-    count = np.floor(counts[move])
-    if is_jump[move]:
-        count = 0
-        above.moves[(groups == groups[move]) & (np.arange(len(groups)) != move), HIGH] = 0
-    below.moves[move, HIGH] = (count + STEP_TOLERANCE) * steps[move]
-    above.moves[move, LOW] = (count + 1 - STEP_TOLERANCE) * steps[move]
-    return [child for child in (below, above) if (child.moves[:, LOW] <= child.moves[:, HIGH]).all()]
+
+@dataclass(frozen=True)
+class _Bound:
+    value: float
+    coefficients: np.ndarray  # of the moves, and then of the units
+    moves: np.ndarray  # that come nearest to it
+
+
+@dataclass(frozen=True)
+class _Node:
+    relaxation: ConvexRelaxation
+    depth: int = 0
+    unrolled_at: int = -2  # the depth at which its noise was worked out
+    earlier_bound: float = np.inf  # before it was last tightened
+
+
+class _Refutation:
+    """Of one way to flip."""
+
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        near: Neighbourhood,
+        way: Conditions,
+        flips: Callable[[np.ndarray], bool],
+        meter: Meter,
+    ) -> None:
+        self.layers = layers
+        self.near = near
+        self.flips = flips
+        self.meter = meter
+        finite = np.isfinite(way.needed)  # to leave a condition out only adds points
+        self.weights = way.weights[finite]
+        self.needed = way.needed[finite]
+        self.unchecked: list[np.ndarray] = []  # the best moves of recent nodes
+        self.nearest = np.zeros(len(near.moves))
+        self.nearest_lead = -np.inf
+
+    def root(self, hidden: ConvexRelaxation, logits: Values) -> ConvexRelaxation:
+        forms = self.weights @ logits.form
+        forms[:, 0] -= self.needed
+        errors = np.abs(self.weights @ logits.noise).sum(axis=1) + np.abs(self.weights) @ logits.rounding
+        root = hidden.extended(forms, errors).copy()
+        root.units[len(hidden.units) :, [LOW, SPREAD]] = 0, 1
+        return root
+
+    def refutes(self, root: ConvexRelaxation) -> bool:
+        """Whether the conditions cannot all hold anywhere in it."""
+        meter = self.meter
+        allowance = meter.left
+        refuted = 0.0  # as a share of the whole, were each split even
+        pending = [_Node(root)]
+        while pending:
+            node = pending.pop()
+            if not (bound := self.bound(node.relaxation)):
+                refuted += 2.0**-node.depth
+                continue
+            used = 1 - meter.left / allowance if allowance > 0 else 1
+            going = not meter.spent and (used < 0.2 or used < HOPELESS * refuted)
+            successors = self._successors(node, bound) if going else None
+            if successors is None:
+                self._saw_a_flip()
+                return False
+            if len(self.unchecked) >= POINTS_A_CHECK and self._saw_a_flip():
+                return False
+            refuted += 2.0**-node.depth - sum(2.0**-each.depth for each in successors)
+            pending += successors
+        return True
+
+    def bound(self, node: ConvexRelaxation) -> _Bound | None:
+        """None if the node is refuted. Else it is also narrowed, in place, to what the conditions leave of it."""
+        if node.empty:
+            return None
+        units = node.units
+        width = len(node.moves)
+        last = np.arange(len(units) - len(self.needed), len(units))
+        units[last, ENFORCED] = 0  # the mixture does that better
+        targets = np.append(last, MIXTURE) if len(last) > 1 else last
+        bounds, constants, coefficients, points = node.maximise(targets, BOUNDING_ITERATIONS, self.meter)
+        if (bounds < 0).any():
+            return None
+        reaches = np.minimum(np.abs(points), node.moves[:, HIGH] - node.moves[:, LOW])
+        units[last, SPREAD] = np.abs(coefficients[:, :width] * reaches).sum(axis=1)[: len(last)] + 1e-100
+        units[last, ENFORCED] = 1
+        _clip(node.moves, constants, coefficients[:, :width])
+        keep_to_steps(node.moves)
+        self.unchecked.append(points[-1])
+        hardest = bounds.argmin()
+        return None if node.empty else _Bound(bounds[hardest], coefficients[hardest], points[hardest])
+
+    def _successors(self, node: _Node, bound: _Bound) -> list[_Node] | None:
+        """Nodes that hold all its flips between them; None if there is nothing left to try."""
+        part = node.relaxation
+        width = len(part.moves)
+        noise = np.abs(bound.coefficients[width:]) @ part.units[:, NOISE] + part.units[-1, NOISE]
+        if noise > NOISY * bound.value and node.depth >= node.unrolled_at + SPLITS_BETWEEN_UNROLLINGS:
+            with suppress(Empty):
+                afresh = self.root(*relax(self.layers, self.near, 1, self.meter, part))
+                return [replace(node, relaxation=afresh, unrolled_at=node.depth)]
+            return []
+
+        scores = blame(part, bound.coefficients, bound.moves, self.meter)
+        best = int(scores.argmax())
+        if not scores[best] > 0:
+            return None
+        loose = part.loose
+        if best < width:
+            halves = [half for half in split_move(part, best, bound.moves[best]) if not half.empty]
+            for half in halves:
+                half.tighten(loose, 0, ITERATIONS_AFTER_A_MOVE, self.meter)
+            return [_Node(half.folded(), node.depth + 1, node.unrolled_at, 0.7 * bound.value) for half in halves]
+        if bound.value < WORTH_TIGHTENING * node.earlier_bound:
+            worst = loose[np.argsort(-scores[width + loose], kind="stable")[:MOST_TIGHTENED]]
+            part.tighten(np.sort(worst), len(part.units), TIGHTENING_ITERATIONS, self.meter)
+            return [replace(node, relaxation=part.folded(), earlier_bound=bound.value)]
+        return [_Node(half, node.depth + 1, node.unrolled_at) for half in split_unit(part, best - width)]
+
+    def _saw_a_flip(self) -> bool:
+        """Runs the unchecked moves through the network, and keeps those that come nearest to a flip."""
+        seen = np.array(self.unchecked)
+        self.unchecked.clear()
+        logits = run_layers(self.layers, self.near.columns + seen @ self.near.directions.T)
+        leads = (logits @ self.weights.T - self.needed).min(axis=1)
+        if not leads.max() > self.nearest_lead:
+            return False
+        self.nearest, self.nearest_lead = seen[leads.argmax()], leads.max()
+        return bool(self.nearest_lead > 0) and self.flips(self.nearest)
+
+
+def _clip(moves: np.ndarray, constants: np.ndarray, c: np.ndarray) -> None:
+    """Narrows the moves. A flip has constant + c @ z ≥ 0 in each line, so no term can fall further below its greatest
+    value than the whole can.
+    """
+    low, high = moves[:, LOW], moves[:, HIGH]
+    greatest = np.maximum(c * low, c * high)
+    slacks = constants + greatest.sum(axis=1) + 1e-12 * np.abs(greatest).sum(axis=1)
+    with np.errstate(all="ignore"):
+        limits = (greatest - slacks[:, None]) / c
+    moves[:, LOW] = np.fmax(low, np.fmax.reduce(np.where(c > 0, limits, np.nan)))
+    moves[:, HIGH] = np.fmin(high, np.fmin.reduce(np.where(c < 0, limits, np.nan)))

@@ -1,30 +1,34 @@
-"""Upper bounds on the units of a relaxed ReLU network, by gradient descent on the Lagrangian dual.
+"""Upper bounds on the units of a relaxed network, by gradient descent on the Lagrangian dual.
 
-The problem. The moves z lie in a box and a norm ball. Unit i has the value
+The problem. The moves z are those that `support` allows. Unit i has the value
 
-    y_i = matrix_i @ (z, relu(y)) + offset_i + error_i,    |error_i| ≤ noise_i,    low_i ≤ y_i ≤ high_i,
+    y_i = matrix_i @ (z, f(y)) + offset_i + error_i,    |error_i| ≤ noise_i,    low_i ≤ y_i ≤ high_i,
 
-and reads only units of earlier layers. We want the most that sign × y can be, for a target unit.
+where f is each unit's activation, and reads only units of earlier layers. We want the most that sign × y can be, for a
+target unit.
 
-The bound. Between low_i and high_i, for any α_i in [0, 1] if the unit can change sign,
-
-    α_i y_i  ≤  relu(y_i)  ≤  chord_i y_i + intercept_i.
-
-A unit that keeps its sign has α_i = chord_i, which is 0 or 1, and no intercept. For any multiplier β_i,
+The bound. Between low_i and high_i, `units` gives lines above and below f, among which α_i in [0, 1] chooses. For any
+multiplier β_i,
 
     β_i (y_i − limit_i) ≥ 0,    where limit_i is low_i if β_i > 0, and else high_i.
 
-Add these last terms to the objective, and go back through the layers. If the objective has the coefficient c_i on
-relu(y_i), replace that by its upper line where c_i > 0, and by its lower line elsewhere. Then y_i has the weight
+Write the target out, add these last terms to it, and go back through the layers. If the objective has the coefficient
+c_i on f(y_i), replace that by a line above where c_i > 0, and by a line below elsewhere. Then y_i has the weight
 
-    w_i = c_i × (chord_i or α_i) + β_i + (sign, if i is the target),
+    w_i = c_i slope_i + β_i,
 
 and writing y_i out gives the coefficients of the earlier layers. What is left is linear in z:
 
-    sign × y  ≤  Σ_i (w_i offset_i + |w_i| noise_i + max(c_i, 0) intercept_i − β_i limit_i)  +  max_z c_z @ z.
+    sign × y  ≤  the target's own terms  +  Σ_i (w_i offset_i + |w_i| noise_i + c_i intercept_i − β_i limit_i)
+                 +  max_z c_z @ z.
 
-Why it is sound. No step lowers the objective at any feasible point, whatever α and β are. So the descent on them may
-stop at any time, and its own errors cost only tightness. The network's rounding enters through `noise`.
+In the first layer, the `ellipsoid` adds its multiplier λ to this, and lowers the lines above.
+
+Where the last layer holds several conditions y ≥ 0, the target may instead be their MIXTURE: an objective of 0, with β
+adding up to 1 over those units. If that bound is below 0, they cannot all hold.
+
+Why it is sound. No step lowers the objective at any feasible point, whatever α, β and λ ≥ 0 are. So the descent on them
+may stop at any time, and its own errors cost only tightness. The network's rounding enters through `noise`.
 
 Sources.
 - Wong and Kolter, arXiv:1711.00851, bound a network through the dual of a convex relaxation.
@@ -34,215 +38,273 @@ Sources.
   those are fixed during a descent and tightened between descents.
 - β-CROWN (Wang et al., 2021, arXiv:2103.06624) enforces the splits of a branch and bound through β. Here β also
   enforces the conditions of a flip.
-The terms for rounding, and the treatment of moves that come in whole steps, are our own.
+The terms for rounding are our own.
 """
 
 import numpy as np
 
-from riskcheck.search.compiled import entry_point, kernel
-
-# The columns of `units`. Only an ENFORCED unit gets a multiplier. SPREAD, the size of its range, scales the descent.
-OFFSET, NOISE, LOW, HIGH, SPREAD, ENFORCED = range(6)
-# The first columns of `moves`, before LOW and HIGH. A move is a multiple of its STEP; COSTLY ones count in the norm.
-STEP = 0
-COSTLY = 1
+from riskcheck.search.compiled import compiled, entry_point, kernel
+from riskcheck.search.networks.verify.ellipsoid import contacts, line_above
+from riskcheck.search.networks.verify.support import Threat, support
+from riskcheck.search.networks.verify.units import (
+    ABOVE,
+    BELOW,
+    CENTRE,
+    ENFORCED,
+    HIGH,
+    LAST,
+    LAYER,
+    LOW,
+    NOISE,
+    OFFSET,
+    SPREAD,
+    WEIGHT,
+    chord,
+    tangent_at,
+    tangents,
+)
 
 # These affect only how tight a bound is.
 LEARNING_RATE = 0.3
 MOMENTUM = 0.5
+
+MIXTURE = -1  # as a target, with the sign 0
+
+# The planes of `state`, each with a line for every unit and a column for every target.
+ALPHA, VELOCITY, BETA, W = range(4)
+# The lines of `totals`, each with a column for every target. CONSTANT is the part of the bound that does not depend on
+# the moves, and SCALE how much they can change it. LAMBDA is KAPPA times what it would be if no unit had limits, and
+# FILLED is how much of the ellipsoid the best point takes up.
+CONSTANT, SCALE, LAMBDA, KAPPA, FILLED = range(5)
 
 
 @entry_point
 def maximise(
     matrix: np.ndarray,
     units: np.ndarray,
-    starts: np.ndarray,
+    tables: np.ndarray,
     moves: np.ndarray,
-    radius: float,
-    norm: float,
+    threat: Threat,
     targets: np.ndarray,
     signs: np.ndarray,
+    count: int,
     iterations: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A bound on `sign × y` for each target unit. Layer k is the units from `starts[k]` to `starts[k + 1]`.
+    explained: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A bound on `sign × y` for each target unit, from the first `count` units, which must hold all that it reads.
 
-    Also returns the last coefficients c, and the point that maximised the relaxed objective. Each has a row for every
-    move and then every ReLU, and a column for every target.
+    If `explained`, it also returns a line for each target of: the constant and the coefficients c of its best pass, for
+    every move and then every unit; and the mean of the moves that were best in each pass.
     """
     width = len(moves)
-    count = len(units)
     size = len(targets)
-    layers = list(zip(starts[:-1], starts[1:]))  # noqa: B905, RUF007 (numba has neither `strict` nor `pairwise`)
+    starts = [i for i in range(count + 1) if i in (0, count) or units[i, LAYER] != units[i - 1, LAYER]]
+    layers = [(starts[k], starts[k + 1]) for k in range(len(starts) - 1)]
     # BLAS needs each block of the matrix in one piece.
-    into_layer = [np.ascontiguousarray(matrix[start:end, : width + start]) for start, end in layers]
-    out_of_layer = [np.ascontiguousarray(matrix[end:, width + start : width + end].T) for start, end in layers]
-    out_of_moves = np.ascontiguousarray(matrix[:, :width].T)
+    into_layer = [_block(matrix, start, end, 0, width + start) for start, end in layers]
+    out_of_layer = [_block(matrix, end, count, width + start, width + end) for start, end in layers]
+    out_of_moves = _block(matrix, 0, count, 0, width)
+    lines = tangents(units[:count], tables)
 
-    chords = np.empty(count)
-    intercepts = np.empty(count)
-    alphas = np.empty((count, size))
+    objective = np.empty((width + count, size))
+    for j in range(width + count):
+        for t in range(size):
+            objective[j, t] = signs[t] * matrix[targets[t], j]
+    state = np.zeros((4, count, size))
     for i in range(count):
-        low, high = units[i, LOW], units[i, HIGH]
-        chords[i] = 1.0 * (high > 0) if low >= 0 or high <= 0 else high / (high - low)
-        intercepts[i] = -chords[i] * min(low, 0.0)
+        slope, intercept = chord(units[i, LOW], units[i, HIGH])
         # With no descent to follow, take the lower line that leaves the least area under the ReLU.
-        alphas[i] = chords[i] if iterations > 1 or intercepts[i] == 0 else 1.0 * (high > -low)
-    betas = np.zeros_like(alphas)
-    velocities = np.zeros_like(alphas)  # of the alphas
-    weights = np.zeros_like(alphas)
+        alpha = slope if iterations > 1 or intercept == 0 else 1.0 * (slope > 0.5)
+        state[ALPHA, i] = 0.5 if units[i, LAST] else alpha
+    mixed = count > 0 and targets[-1] == MIXTURE
+    if mixed:
+        state[BETA, starts[-2] :, -1] = 1 / (count - starts[-2])
+    weights = state[W]
+    totals = np.zeros((5, size))
+    totals[SCALE] = 1e-300
+    totals[KAPPA] = 0.5 if iterations > 1 else 0.0
     coefficients = np.zeros((width + count, size))
-    point = np.zeros_like(coefficients)
-    relu_coefficients = coefficients[width:]
-    relu_values = point[width:]
-    scales = np.full(size, 1e-300)  # how much the moves can change each objective
-
-    def backward() -> np.ndarray:
-        """Sets the weights and coefficients. Returns the part of each bound that does not depend on the moves."""
-        constants = np.zeros(size)
-        for k in range(len(layers) - 1, -1, -1):
-            start, end = layers[k]
-            if end < count:
-                np.dot(out_of_layer[k], weights[end:], relu_coefficients[start:end])
-            for i in range(start, end):
-                offset, noise, low, high, _, _ = units[i]
-                chord = chords[i]
-                intercept = intercepts[i]
-                for t in range(size):
-                    c = relu_coefficients[i, t]
-                    beta = betas[i, t]
-                    weights[i, t] = w = c * (chord if c > 0 else alphas[i, t]) + beta + signs[t] * (targets[t] == i)
-                    limit = low if beta > 0 else high
-                    constants[t] += w * offset + abs(w) * noise + intercept * max(c, 0.0) - beta * limit
-        np.dot(out_of_moves, weights, coefficients[:width])
-        return constants
-
-    def descend(learning_rate: float) -> None:
-        """Runs the best moves through the relaxed network, whose values give the bound's gradient in α and β."""
-        for k, (start, end) in enumerate(layers):
-            np.dot(into_layer[k], point[: width + start], relu_values[start:end])
-            for i in range(start, end):
-                offset, _, low, high, spread, enforced = units[i]
-                chord = chords[i]
-                intercept = intercepts[i]
-                rate = learning_rate / spread**2
-                if enforced:  # β's positive part grows while y is below `low`, and its negative part above `high`
-                    for t in range(size):
-                        y = relu_values[i, t] + offset
-                        beta = betas[i, t]
-                        stride = 2 * rate * scales[t] * (targets[t] != i)
-                        positive = max(max(beta, 0.0) + stride * (low - y), 0.0)
-                        negative = min(min(beta, 0.0) + stride * (high - y), 0.0)
-                        betas[i, t] = positive + negative
-                unstable = 1.0 * (intercept > 0)  # a factor, since a branch would keep the loop from being vectorised
-                for t in range(size):
-                    y = relu_values[i, t] + offset
-                    c = relu_coefficients[i, t]
-                    alpha = alphas[i, t]
-                    relu_values[i, t] = chord * y + intercept if c > 0 else alpha * y
-                    push = min(max(rate * scales[t] * y / max(-c, 1e-300), -0.3), 0.3)
-                    velocities[i, t] = velocity = MOMENTUM * velocities[i, t] + (push if c < 0 else 0.0)
-                    alphas[i, t] = min(max(alpha + unstable * velocity, 0.0), 1.0)
-
+    point = np.zeros((width + count, size))
+    best_constants = np.zeros(size)
+    best_coefficients = np.zeros((size * explained, width + count))
+    mean_moves = np.zeros((size, width))
     best = np.full(size, np.inf)
     warm_starts = np.zeros(size)
+    c, z = np.empty(width), np.empty(width)
+    scratch = np.empty((3, width))
+
     for iteration in range(iterations):
-        constants = backward()
         for t in range(size):
-            gain, warm_starts[t] = _support(coefficients[:, t], point[:, t], moves, radius, norm, warm_starts[t])
-            bound = constants[t] + gain
-            if -np.inf < bound < best[t]:  # an overflow proves nothing
-                best[t] = bound
-            if iteration == 0:
-                for j in range(width):
-                    scales[t] += abs(coefficients[j, t] * point[j, t])
+            totals[CONSTANT, t] = signs[t] * units[targets[t], OFFSET] + abs(signs[t]) * units[targets[t], NOISE]
+        for k in range(len(layers) - 1, -1, -1):
+            start, end = layers[k]
+            own = slice(width + start, width + end)
+            _product(out_of_layer[k].T, weights[end:], objective[own], coefficients[own])
+            _backward(units, lines, start, end, coefficients[width:], state, totals)
+        _product(out_of_moves.T, weights, objective[:width], coefficients[:width])
+
+        for t in range(size):
+            for j in range(width):
+                c[j] = coefficients[j, t]
+            gain, warm_starts[t] = support(c, z, moves, threat, warm_starts[t], scratch)
+            unknown = 0.0  # NaN if any coefficient is not finite
+            for j in range(width):
+                point[j, t] = z[j]
+                mean_moves[t, j] += (z[j] - mean_moves[t, j]) * 3 / (iteration + 3)
+                totals[SCALE, t] += abs(c[j]) * min(abs(z[j]), moves[j, HIGH] - moves[j, LOW]) * (iteration == 0)
+                unknown += 0 * c[j]
+            if -np.inf < totals[CONSTANT, t] + gain + unknown < best[t]:  # an overflow proves nothing
+                best[t] = totals[CONSTANT, t] + gain
+                best_constants[t] = totals[CONSTANT, t]
+                for j in range((width + count) * explained):
+                    best_coefficients[t, j] = coefficients[j, t]
+
         if iteration < iterations - 1:
-            descend(LEARNING_RATE * (1 - iteration / iterations))
-    return best, coefficients, point
+            rate = LEARNING_RATE * (1 - iteration / iterations)
+            for k, (start, end) in enumerate(layers):
+                np.dot(into_layer[k], point[: width + start], point[width + start : width + end])
+                if mixed and end == count:
+                    _remix(units[start:end], point[width + start :], state[BETA, start:], rate)
+                _descend(units, lines, start, end, coefficients[width:], point[width:], state, totals, targets, rate)
+    return best, best_constants, best_coefficients, mean_moves
+
+
+@compiled
+def _block(matrix: np.ndarray, top: int, bottom: int, left: int, right: int) -> np.ndarray:
+    block = np.empty((bottom - top, right - left))
+    for i in range(top, bottom):
+        row = matrix[i, left:right]
+        for j in range(right - left):
+            block[i - top, j] = row[j]
+    return block
+
+
+@compiled
+def _product(matrix: np.ndarray, weights: np.ndarray, added: np.ndarray, into: np.ndarray) -> None:
+    """into = matrix @ weights + added."""
+    if len(weights):
+        np.dot(matrix, weights, into)
+    for i in range(len(into)):
+        for t in range(into.shape[1]):
+            into[i, t] = added[i, t] + (into[i, t] if len(weights) else 0.0)
 
 
 @kernel
-def _support(
-    c: np.ndarray, z: np.ndarray, moves: np.ndarray, radius: float, norm: float, warm_start: float
-) -> tuple[float, float]:
-    """An upper bound on c @ z over the moves within the radius, and the next warm start. Leaves the best moves in z.
+def _in_ellipsoid(units: np.ndarray, i: int) -> bool:
+    return bool(units[i, WEIGHT] > 0 and units[i, LOW] < 0 < units[i, HIGH])
 
-    In the maximum norm the box alone is used. In the norm p = 1 or 2, the ball is cost(z) ≤ room = radius^p, and for
-    any multiplier λ > 0
 
-        max c @ z  ≤  max over the box of  c @ z + λ (room − cost(z)),
+@kernel
+def _backward(
+    units: np.ndarray, lines: np.ndarray, start: int, end: int, c: np.ndarray, state: np.ndarray, totals: np.ndarray
+) -> None:
+    """Sets one layer's weights from its coefficients, and adds its terms to the constants."""
+    size = c.shape[1]
+    constants, lambdas = totals[CONSTANT], totals[LAMBDA]
+    if start == 0:
+        for t in range(size):
+            lambdas[t] = 0.0
+        for i in range(end):
+            if _in_ellipsoid(units, i):
+                variance = 1 / units[i, WEIGHT]
+                for t in range(size):
+                    lambdas[t] += max(c[i, t], 0.0) ** 2 * variance
+        for t in range(size):
+            lambdas[t] = totals[KAPPA, t] * np.sqrt(lambdas[t]) / 4 + 1e-100
+            constants[t] += lambdas[t]
 
-    since the added term is not negative in the ball. `_best_moves` finds that maximum exactly. We write
-    λ = 1 / (p × reach), and search for the reach at which the cost just fills the room, which gives the least bound.
-    """
-    room = radius**2 if norm == 2 else radius
-    steepness = 1e-100  # of the moves that are free to go uphill: the dual norm, squared if p = 2
-    for j in range(len(moves)):
-        slope = abs(c[j]) * moves[j, COSTLY] * (moves[j, HIGH if c[j] > 0 else LOW] != 0)
-        steepness = steepness + slope**2 if norm == 2 else max(steepness, slope)
-    plain_reach = radius / np.sqrt(steepness) if norm == 2 else 1 / steepness  # right but for the box and the steps
-    reach = plain_reach * (warm_start or 1.001)
-    too_short = 0.0
-    too_long = np.inf
-    best = np.inf
-    for _ in range(24):
-        gain, cost, growth = _best_moves(c, z, moves, reach, norm)
-        if norm > 2:
-            return gain, 0.0
-        best = min(best, gain + (room - cost) / reach / norm)
-        if cost > room:
-            too_long = reach
+    for i in range(start, end):
+        low, high = units[i, LOW], units[i, HIGH]
+        own, alphas, betas, weights = c[i], state[ALPHA, i], state[BETA, i], state[W, i]
+        if units[i, LAST]:
+            for t in range(size):
+                slope, intercept = tangent_at(lines, i, ABOVE if own[t] > 0 else BELOW, alphas[t])
+                weights[t] = own[t] * slope
+                constants[t] += own[t] * intercept
+        elif start == 0 and _in_ellipsoid(units, i):
+            centre, weight = units[i, CENTRE], units[i, WEIGHT]
+            for t in range(size):
+                slope, intercept = line_above(own[t], lambdas[t] * weight, centre, low, high)
+                weights[t] = slope if own[t] > 0 else own[t] * alphas[t]
+                constants[t] += intercept if own[t] > 0 else 0.0
         else:
-            too_short = reach
-        filled = abs(cost - room) < 0.02 * room
-        filled_by_steepest = norm == 1 and cost > room and reach < 1.002 * plain_reach
-        if filled or filled_by_steepest or too_long < 1.01 * too_short:
-            break
-        # Newton's step in reach², if it stays within the bracket; else widen the bracket or halve it.
-        reach = np.sqrt(max(reach**2 + (room - cost) / growth, 0.0)) if norm == 2 and growth else 0.0
-        if not too_short < reach < too_long:
-            reach = 4 * too_short if too_long == np.inf else (too_short + too_long) / 2
-    if cost > 1.02 * room:
-        _trim_ties(c, z, moves, cost - room, too_short or plain_reach, norm)
-    return best, reach / plain_reach if norm == 2 and reach < 100 * plain_reach else 0.0
+            slope, intercept = chord(low, high)
+            for t in range(size):
+                weights[t] = own[t] * (slope if own[t] > 0 else alphas[t])
+                constants[t] += intercept * max(own[t], 0.0)
+        offset, noise = units[i, OFFSET], units[i, NOISE]
+        for t in range(size):
+            weights[t] = w = weights[t] + betas[t]
+            constants[t] += w * offset + abs(w) * noise - betas[t] * (low if betas[t] > 0 else high)
 
 
 @kernel
-def _best_moves(c: np.ndarray, z: np.ndarray, moves: np.ndarray, reach: float, norm: float) -> tuple[float, ...]:
-    """Sets z to maximise c @ z − cost(z) / (p × reach) in the box. Returns c @ z, the cost, and its slope in reach².
-
-    A costly move adds |z| to the cost if p = 1, and |z| × max(|z|, step) if p = 2. The latter is z² at every multiple
-    of the step, so it excludes no legal edit, but it charges more for a fraction of one step. Both are convex, so each
-    move's best value is its unconstrained one, clipped to the box.
-    """
-    gain = cost = growth = 0.0
-    for j in range(len(moves)):
-        slope = c[j]
-        step = moves[j, STEP]
-        costly = moves[j, COSTLY]
-        size = abs(slope) * reach
-        if norm > 2 or not costly:
-            size = np.inf if slope else 0.0
-        elif norm == 1:
-            size = np.inf if size > 1 else 0.0
-        else:
-            size = max(size, step) if size > step / 2 else 0.0
-        z[j] = move = min(max(np.copysign(size, slope), moves[j, LOW]), moves[j, HIGH])
-        gain += slope * move
-        cost += costly * abs(move) * (max(abs(move), step) if norm == 2 else 1.0)
-        growth += slope**2 * (abs(move) == size > step)
-    return gain, cost, growth
+def _remix(conditions: np.ndarray, values: np.ndarray, betas: np.ndarray, learning_rate: float) -> None:
+    """Shifts the mixture, which is the last target, toward the conditions that its best point meets least."""
+    mean = variance = total = 0.0
+    for i in range(len(conditions)):
+        mean += betas[i, -1] * (values[i, -1] + conditions[i, OFFSET])
+    for i in range(len(conditions)):
+        variance += betas[i, -1] * (values[i, -1] + conditions[i, OFFSET] - mean) ** 2
+    for i in range(len(conditions)):
+        lag = (mean - values[i, -1] - conditions[i, OFFSET]) / np.sqrt(variance + 1e-300)
+        betas[i, -1] *= np.exp(2.5 * learning_rate * min(lag, 2.0))
+        total += betas[i, -1]
+    for i in range(len(conditions)):
+        betas[i, -1] /= total
 
 
 @kernel
-def _trim_ties(c: np.ndarray, z: np.ndarray, moves: np.ndarray, excess: float, reach: float, norm: float) -> None:
-    """Takes the `excess` cost back from the moves that only just pay for themselves.
-
-    The bound is not affected. The descent and the branching are, since they need a z that lies in the ball.
-    """
-    for j in range(len(moves)):
-        unit_cost = moves[j, STEP] if norm == 2 else 1.0
-        if moves[j, COSTLY] and unit_cost and abs(c[j]) * reach * norm <= unit_cost * 1.000001:
-            least = min(max(0.0, moves[j, LOW]), moves[j, HIGH])
-            cut = min(abs(z[j] - least), excess / unit_cost)
-            z[j] -= np.copysign(cut, z[j])
-            excess -= cut * unit_cost
+def _descend(
+    units: np.ndarray,
+    lines: np.ndarray,
+    start: int,
+    end: int,
+    c: np.ndarray,
+    values: np.ndarray,
+    state: np.ndarray,
+    totals: np.ndarray,
+    targets: np.ndarray,
+    learning_rate: float,
+) -> None:
+    """Runs one layer's `values` through its lines. They give the bound's gradient in α, β and λ."""
+    size = c.shape[1]
+    scales, filled = totals[SCALE], totals[FILLED]
+    for i in range(start, end):
+        offset, low, high = units[i, OFFSET], units[i, LOW], units[i, HIGH]
+        own, ys, alphas, velocities, betas = c[i], values[i], state[ALPHA, i], state[VELOCITY, i], state[BETA, i]
+        rate = learning_rate / units[i, SPREAD] ** 2
+        if units[i, ENFORCED]:  # β's positive part grows while y is below `low`, and its negative part above `high`
+            for t in range(size):
+                y = ys[t] + offset
+                stride = 2 * rate * scales[t] * (targets[t] != i)
+                positive = max(max(betas[t], 0.0) + stride * (low - y), 0.0)
+                negative = min(min(betas[t], 0.0) + stride * (high - y), 0.0)
+                betas[t] = positive + negative
+        if units[i, LAST]:  # the tangent follows y
+            for t in range(size):
+                y = ys[t] + offset
+                slope, intercept = tangent_at(lines, i, ABOVE if own[t] > 0 else BELOW, alphas[t])
+                ys[t] = slope * y + intercept
+                alphas[t] += 1.5 * learning_rate * (min(max((y - low) / (high - low + 1e-300), 0.0), 1.0) - alphas[t])
+            continue
+        slope, intercept = chord(low, high)
+        unstable = 1.0 * (intercept > 0)  # a factor, since a branch would keep the loop from being vectorised
+        curved = start == 0 and _in_ellipsoid(units, i)
+        for t in range(size):
+            y = ys[t] + offset
+            ys[t] = (y if curved else slope * y + intercept) if own[t] > 0 else alphas[t] * y
+            push = min(max(rate * scales[t] * y / max(-own[t], 1e-300), -0.3), 0.3)
+            velocities[t] = MOMENTUM * velocities[t] + (push if own[t] < 0 else 0.0)
+            alphas[t] = min(max(alphas[t] + unstable * velocities[t], 0.0), 1.0)
+        if curved:  # y stands for a mixture of the two contacts
+            centre, weight, lambdas = units[i, CENTRE], units[i, WEIGHT], totals[LAMBDA]
+            for t in range(size):
+                y = ys[t]
+                a, b = contacts(own[t], lambdas[t] * weight, low, high)
+                ys[t] = b * (y - a) / (b - a) if own[t] > 0 else y
+                filled[t] += weight * ((y - centre) ** 2 + (b - y) * (y - a)) if own[t] > 0 else 0.0
+    if start == 0:
+        for t in range(size):
+            totals[KAPPA, t] *= min(max(filled[t], 0.5), 1.5) ** 2
+            filled[t] = 0.0
