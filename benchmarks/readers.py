@@ -101,7 +101,7 @@ def pose(model: Any, reference: pd.DataFrame, audit: pd.DataFrame, rows: int, fo
         suite["importance"] = "uniform"
     if form == "tolerance":
         tolerance = {"tolerance": {"percent": 5, "at_least": 1}}
-        suite["features"] = {name: tolerance for name in audit.columns.drop("label") if name not in CATEGORIES}
+        suite["features"] = {"*": tolerance} | {name: {"change": "never"} for name in CATEGORIES}
     return prepare(suite, model=model, audit=audit, reference=reference).candidate.problem
 
 

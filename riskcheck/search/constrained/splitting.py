@@ -1,6 +1,7 @@
 """Where to cut a box whose cheapest flip breaks a constraint."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -44,10 +45,10 @@ def blame(space: Domain, boxes: Boxes, answers: np.ndarray, cells: Sequence[Cell
     free = ~boxes.fixed
     blamed = space.blamed(boxes.old, followed) & free
     dearest = np.zeros(len(answers))
-    for expression, wanted, subjects, wrong in _faults(space, boxes, answers, followed, cells):
+    for estimate, subjects, wrong in _faults(space, boxes, answers, followed, cells):
         behind = space.behind(subjects) & free
         if (wrong := wrong & behind.any(axis=1)).any():
-            cost = _cost_of_meeting(space, expression, wanted, answers, free)
+            cost = estimate(answers, free)
             graver = wrong & (cost >= dearest)
             blamed[graver] = behind[graver]
             dearest[graver] = cost[graver]
@@ -56,10 +57,10 @@ def blame(space: Domain, boxes: Boxes, answers: np.ndarray, cells: Sequence[Cell
 
 def _faults(
     space: Domain, boxes: Boxes, answers: np.ndarray, followed: np.ndarray, cells: Sequence[Cells]
-) -> Iterator[tuple[Expression, Interval, list[int], np.ndarray]]:
-    """Each constraint and formula, with the value it should have, the features it is about, and where it is missed."""
+) -> Iterator[tuple[Callable[..., np.ndarray], list[int], np.ndarray]]:
+    """Each constraint and formula, with the cost of meeting it, the features it is about, and where it is missed."""
     for constraint, broken in zip(space.constraints, space.broken(boxes.old, answers).T, strict=True):
-        yield constraint, Interval(1.0, 1.0), constraint.inputs, broken
+        yield partial(_cost_of_meeting, space, constraint), constraint.inputs, broken
     for index, formula in space.formulas.items():
         low = high = assumed = answers[:, index]
         if cells[index].flat:
@@ -68,22 +69,41 @@ def _faults(
             high = np.minimum(high, boxes.high[:, index])
         actual = followed[:, index]
         as_good = (low <= actual) & (actual <= high) & ~np.isnan(assumed)
-        yield formula, Interval(low, high), [index], changed(assumed, actual) & ~as_good
+        yield (
+            partial(_cost_by_slopes, space, formula, Interval(low, high)),
+            [index],
+            changed(assumed, actual) & ~as_good,
+        )
 
 
-def _cost_of_meeting(
-    space: Domain, expression: Expression, wanted: Interval, rows: np.ndarray, free: np.ndarray
+def _cost_by_slopes(
+    space: Domain, formula: Expression, wanted: Interval, rows: np.ndarray, free: np.ndarray
 ) -> np.ndarray:
-    """Roughly the least cost of moving one `free` feature so as to give an expression a wanted value."""
+    """Roughly the least cost of giving a formula a wanted value. Propagation misjudges one that reads a name twice."""
+    here = formula.evaluate(rows)
+    steepest = np.zeros(len(rows))
+    with np.errstate(all="ignore"):
+        for index in formula.inputs:
+            if (feature := space.features[index]).changeable and not feature.levels:
+                moved = rows.copy()
+                moved[:, index] += (step := 1e-6 * feature.scale)
+                slope = np.abs(formula.evaluate(moved) - here) / (step * space.cost.units[index])
+                steepest = np.fmax(steepest, slope * free[:, index])
+        costs = np.abs(here.clip(wanted.low, wanted.high) - here) / steepest
+    return np.where(np.isnan(costs), np.inf, costs)
+
+
+def _cost_of_meeting(space: Domain, constraint: Expression, rows: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Roughly the least cost of moving one `free` feature so as to meet a constraint."""
     least = np.full(len(rows), np.inf)
-    for index in expression.inputs:
+    for index in constraint.inputs:
         if (feature := space.features[index]).changeable:
             low = rows.copy()
             high = rows.copy()
             values = rows[:, index]
             low[:, index] = feature.low
             high[:, index] = feature.high
-            propagate(expression, enclose(expression, low, high), wanted, low, high)
+            propagate(constraint, enclose(constraint, low, high), Interval(1.0, 1.0), low, high)
             move = feature.move(values, values.clip(low[:, index], high[:, index])) * feature.scale
             cost = np.maximum(move, feature.step) * space.cost.units[index]  # `!=` shrinks nothing
             least = np.where(free[:, index] & (low <= high).all(axis=1), np.minimum(least, cost), least)
@@ -95,8 +115,8 @@ def split(
 ) -> Boxes:
     """The lower halves of the boxes and then the upper ones.
 
-    They are cut at a feature that is `blamed` or `pulled`. First a gap is parted from values. Next comes an edge of the
-    model's between the projection and the answer, which decides at once what halving would only approach. Then a
+    They are cut at a `blamed`, `pulled` or derived feature. First a gap is parted from values. Next comes an edge of
+    the model's between the projection and the answer, which decides at once what halving would only approach. Then a
     grid is parted at an answer that lies off it. Failing all of these, the widest feature is halved.
     """
     low = boxes.low
@@ -119,6 +139,7 @@ def split(
     reasons = [
         blamed & gap_matters,
         blamed & at_edge & derived,
+        at_edge & derived,
         (blamed | pulled) & at_edge,
         (blamed | pulled) & off_grid,
         blamed & ~derived,
