@@ -39,7 +39,7 @@ def _meets(way: Conditions, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         most = _total(stairs.table, scores + stairs.error, "most")
         least = _total(stairs.table, scores - stairs.error, "least")
         return most >= stairs.needed, least > stairs.enough
-    return may, must
+    return np.asarray(may), np.asarray(must)
 
 
 def _total(table: np.ndarray, scores: np.ndarray, side: str) -> np.ndarray:

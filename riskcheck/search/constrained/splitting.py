@@ -139,7 +139,7 @@ def split(
     reasons = [
         blamed & gap_matters,
         blamed & at_edge & derived,
-        at_edge & derived,
+        at_edge & derived & ~space.broken(boxes.old, answers).any(axis=1, keepdims=True),
         (blamed | pulled) & at_edge,
         (blamed | pulled) & off_grid,
         blamed & ~derived,
