@@ -41,7 +41,7 @@ def as_model(thing: Any, preprocess: Any, spec: ModelSpec, columns: list[str], s
         return from_estimator(thing, parts, spec, columns, signature)
     if not hasattr(thing, "predict"):
         raise InputError(f"expected a model; found a {type(thing).__name__} that does not predict")
-    if spec.output is None and is_regressor(parts.last):
+    if spec.output is None and (is_regressor(parts.last) or _gives_amounts(parts.last, spec)):
         found = f"found a {type(parts.last).__name__}. {AS_REGRESSOR}"
         raise InputError(f"expected a classifier; {found}. If it scores a class, state its `output`")
     model = _callable(thing.predict, preprocess, spec, columns, signature, classes_of(thing))
@@ -99,6 +99,12 @@ def _callable(
         return onnx.Onnx(kind="ONNX graph", function=onnx.Graph.of(thing, spec.output), margin=FLOAT32_MARGIN, **shared)
     shared["signature"] = replace(signature, keeps_text=preprocess is None)
     return Function(kind="function", function=thing, **shared)
+
+
+def _gives_amounts(last: Any, spec: ModelSpec) -> bool:
+    """For a model that is no classifier. Its amounts could pass for logits, which would misplace the cut-off."""
+    is_outlier_detector = hasattr(last, "score_samples") and not spec.classes
+    return is_outlier_detector or reader_for(last).flavour in ("catboost", "statsmodels")
 
 
 def _is_module(thing: Any) -> bool:

@@ -16,6 +16,7 @@ from riskcheck.models.preprocessing.steps import chained, in_order
 from riskcheck.models.readers import targets
 from riskcheck.models.readers.reader import Reader
 from riskcheck.models.readers.scorecard import Points
+from riskcheck.models.readers.statsmodels import lacks_constant
 from riskcheck.models.readers.wrappers import Parts
 from riskcheck.models.signature import Signature
 from riskcheck.models.structure import Additive, Ensemble
@@ -76,6 +77,11 @@ def from_regressor(native: Any, parts: Parts, spec: ModelSpec, columns: list[str
     if not hasattr(native, method):
         raise InputError(f"expected a model; found a {type(native).__name__} that does not predict")
     settings = settings_of(parts, reader, spec, columns, signature)
+    if not reader.is_known and lacks_constant(native, settings["inputs"]):
+        remedy = "Fit it from a formula, or audit a function that adds the column and calls it"
+        raise InputError(
+            f"this {type(native.model).__name__} expects the column `const`, which the table lacks. {remedy}"
+        )
     settings["kind"] += ", on a transformed target" * bool(parts.targets)
     settings["kind"] += ", by its anomaly score" * (method == "score_samples")
     return Regressor(native=native, method=method, **settings)

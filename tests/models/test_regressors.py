@@ -122,6 +122,33 @@ def test_statsmodels_is_exact(family):
     assert_exact(model, X, model.predict(X))
 
 
+@pytest.mark.filterwarnings("ignore")  # of the fit
+@pytest.mark.parametrize("kind", [sm.NegativeBinomial, sm.NegativeBinomialP, sm.GeneralizedPoisson])
+def test_a_count_model_with_a_dispersion_gets_its_constant(kind):
+    model = kind(np.random.default_rng(0).negative_binomial(5, 5 / (5 + PRICES / 100)), sm.add_constant(X)).fit(disp=0)
+    assert_exact(model, X, model.predict(sm.add_constant(X)))
+
+
+def test_a_statsmodels_model_that_is_not_read_is_never_asked_without_its_constant():
+    model = sm.TruncatedLFPoisson((PRICES / 50).round(), sm.add_constant(X)).fit(disp=0)
+    with pytest.raises(InputError, match="expects the column `const`"):
+        pose(model, X, "a fall")
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda labels: cat().fit(X, labels),
+        lambda labels: smf.ols("label ~ count + amount", X.assign(label=labels)).fit(),
+        lambda _: ensemble.IsolationForest(n_estimators=2).fit(X),
+    ],
+    ids=["catboost", "statsmodels", "isolation forest"],
+)
+def test_a_regressors_amounts_are_not_taken_for_logits(fit):
+    with pytest.raises(InputError, match="To audit a regressor, state its `bands`"):
+        pose(fit(1 * (PRICES > 500)), X, ({}, {"goal": 1}))
+
+
 @pytest.mark.filterwarnings("ignore:Perfect separation")
 def test_an_inverse_link_is_followed_across_its_pole():
     near = X[X["count"] < 2]

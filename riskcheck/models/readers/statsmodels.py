@@ -17,7 +17,8 @@ from riskcheck.models.readers.reader import Reader
 from riskcheck.models.structure import Link
 
 RISING_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchy")  # onto the probabilities, from the whole line
-REGRESSIONS = tuple(f"statsmodels.{name}" for name in ("GLM", "OLS", "WLS", "GLS", "RLM", "QuantReg", "Poisson"))
+COUNTS = [f"statsmodels.{name}" for name in ("Poisson", "GeneralizedPoisson", "NegativeBinomial", "NegativeBinomialP")]
+REGRESSIONS = [*COUNTS, *(f"statsmodels.{name}" for name in ("GLM", "OLS", "WLS", "GLS", "RLM", "QuantReg"))]
 MONOTONE = r"(np|numpy)\.(log|log1p|log2|log10|sqrt|cbrt|exp|expm1|tanh|arcsinh|arctan)"
 
 
@@ -29,7 +30,8 @@ class Binomial(Reader):
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)
         self.model = estimator.model
-        self.terms: list[str] = list(self.model.exog_names)
+        names = self.model.exog_names
+        self.terms: list[str] = list(names[: len(names) - getattr(self.model, "k_extra", 0)])  # without a dispersion
         self.formula: str | None = getattr(self.model, "formula", None)
 
     @classmethod
@@ -102,7 +104,7 @@ class Binomial(Reader):
         return column_map.enumerate(sorted(unknown - {-1}), "a term of its formula")
 
     def describe(self) -> Linear:
-        return Linear(np.asarray(self.estimator.params, float)[:, None], np.zeros(1), self._link)
+        return Linear(np.asarray(self.estimator.params, float)[: len(self.terms), None], np.zeros(1), self._link)
 
     def _link(self, sums: int, error: float) -> Link:
         link = getattr(getattr(self.model, "family", None), "link", None)
@@ -115,7 +117,7 @@ class Binomial(Reader):
 
     def _score_link(self, link: Any, error: float) -> Link:
         name = type(link).__name__.lower().replace("_", "")
-        if qualified(self.model) == "statsmodels.Poisson" or name == "log":
+        if qualified(self.model) in COUNTS or name == "log":
             return score_link(1, error, np.exp)
         if link is None or name == "identity":
             return score_link(1, error)
@@ -131,6 +133,12 @@ class Binomial(Reader):
         if matrix.shape[1] == len(self.terms):
             return matrix
         return np.insert(matrix, self.terms.index("const"), 1.0, axis=1)
+
+
+def lacks_constant(estimator: Any, inputs: Sequence[str]) -> bool:
+    """Given too few columns, some of statsmodels' models use their first coefficients and say nothing."""
+    model: Any = getattr(estimator, "model", None)
+    return qualified(model).startswith("statsmodels.") and "const" in (model.exog_names or ()) and "const" not in inputs
 
 
 def _mentioned(terms: str, names: Sequence[str]) -> list[str]:
