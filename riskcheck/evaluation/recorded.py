@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from riskcheck.data.cells import GAP_WORDS
 from riskcheck.data.labels import UNKNOWN, positions
+from riskcheck.evaluation.class_order import class_indices
 from riskcheck.models.bands import Bands
 from riskcheck.models.function import Function
 from riskcheck.problem.subject import Setup, Subject
@@ -41,7 +42,8 @@ def reproduce(setup: Setup) -> tuple[ReadingCheck, bool]:
     # A raw score shows nothing of where it is cut, if its scale was only inferred.
     model = subject.victim.model
     guessed = reading == "scores" and isinstance(model, Function) and not model.output_stated
-    return ReadingCheck(name="production", confirmed=True, finding=finding), not guessed
+    too_coarse = reading == "classes" and bool(subject.victim.bands)  # they show nothing of the bands
+    return ReadingCheck(name="production", confirmed=True, finding=finding), not (guessed or too_coarse)
 
 
 def holds_classes(setup: Setup) -> bool:
@@ -84,17 +86,22 @@ def _agreement(column: pd.Series, subject: Subject) -> dict[str, np.ndarray]:
 
 def _agreement_of_bands(column: pd.Series, subject: Subject, bands: Bands) -> dict[str, np.ndarray]:
     rows = column.index.to_numpy()
+    scores = subject.scores[rows]
+    model = subject.victim.model
     agreement = {}
     if bands.edges and UNKNOWN not in (found := positions(column, subject.victim.classes)):
         agreement["bands"] = found == subject.predicted[rows]
+    if not model.gives_score and UNKNOWN not in (found := class_indices(column, subject)):
+        agreement["classes"] = found == model.decision.predict(scores)
     if pd.to_numeric(column, errors="coerce").notna().all():
         recorded = own_floats(column)
-        scores = subject.scores[rows]
         own = bands.score(scores)
         rounding = 2.0**-22 * np.abs(own) if (own.astype(np.float32) == own).all() else 0
-        agreement["scores"] = np.abs(own - recorded) <= _tolerance(recorded) + rounding
+        # Numbers that name bands or classes are not rounded scores: any probability is within 1 of them.
+        tolerance = LEAST_TOLERANCE if agreement else _tolerance(recorded)
+        agreement["scores"] = np.abs(own - recorded) <= tolerance + rounding
         if len(bands.outputs) == 2:
-            agreement["probabilities"] = np.abs(scores[:, 1] - recorded) <= _tolerance(recorded)
+            agreement["probabilities"] = np.abs(scores[:, 1] - recorded) <= tolerance
     return agreement
 
 

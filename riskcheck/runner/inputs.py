@@ -56,7 +56,7 @@ def prepare(
     columns = [column for column in reference_table.frame if column not in roles and not column.startswith(UNNAMED)]
     specs = {"model": suite.model}
     if baseline is not None or suite.baseline:
-        own = suite.baseline.model_dump(exclude_unset=True) if suite.baseline else {}
+        own = suite.baseline.own_keys if suite.baseline else {}
         specs["baseline"] = suite.model.model_copy(update={"uri": None, **own})
     specs = {key: with_output(suite, key, spec) for key, spec in specs.items()}
     given = {"model": model, "baseline": baseline}

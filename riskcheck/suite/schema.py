@@ -28,6 +28,7 @@ from pydantic import (
 
 from riskcheck.errors import InputError
 from riskcheck.suite import scores
+from riskcheck.suite.numbers import NUMBER, PERCENTAGE, as_share, is_number, percent_of
 
 MOST_FEATURES = 5_000
 MOST_CONSTRAINTS = 5_000
@@ -43,9 +44,7 @@ _NORMS: dict[Form, Norm] = {"tolerance": "inf", "cost": 1}
 Keys = tuple[str, ...]
 Lines = dict[Keys, str]  # where each key is stated, as FILE:LINE
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_CHECK = re.compile(rf"\s*([^\s<>=]+)\s*(<=|>=|<|>)\s*({_NUMBER})\s*(%|million|billion|)\s*")
-_PERCENTAGE = re.compile(rf"\s*({_NUMBER})\s*%\s*")
+_CHECK = re.compile(rf"\s*([^\s<>=]+)\s*(<=|>=|<|>)\s*({NUMBER})\s*(%|million|billion|)\s*")
 
 
 def _label(value: Any) -> Any:
@@ -69,31 +68,21 @@ def _distinct(items: list[Any]) -> list[Any]:
     return items
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
 def _without_sign(percentage: Any) -> Any:
-    match = _PERCENTAGE.fullmatch(percentage) if isinstance(percentage, str) else None
-    return float(match[1]) if match else percentage
+    return percentage if (percent := percent_of(percentage)) is None else percent
 
 
 def _max_change(value: Any) -> float | str:
-    if isinstance(value, str) and (match := _PERCENTAGE.fullmatch(value)) and float(match[1]) >= 0:
+    if isinstance(value, str) and (match := PERCENTAGE.fullmatch(value)) and float(match[1]) >= 0:
         return f"{match[1]}%"
-    if _is_number(value) and value >= 0:
+    if is_number(value) and value >= 0:
         return float(value)
     raise ValueError("expected an amount such as 500, or a percentage such as 15%")
 
 
-def _share(value: Any) -> Any:
-    match = _PERCENTAGE.fullmatch(value) if isinstance(value, str) else None
-    return float(match[1]) / 100 if match else value
-
-
 def _days(value: Any) -> Any:
     """A date as the days since 1970, which is how a feature holds it. Anything else stays as it is."""
-    if not isinstance(value, date | str) or re.fullmatch(_NUMBER, str(value).strip()):
+    if not isinstance(value, date | str) or re.fullmatch(NUMBER, str(value).strip()):
         return value
     try:
         moment = datetime.fromisoformat(str(value).replace("/", "-"))
@@ -133,7 +122,7 @@ Inputs = Annotated[Names | Arguments, BeforeValidator(_in_own_form)]
 Place = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 Positive = Annotated[float, Field(gt=0)]
 Amount = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_share, json_schema_input_type=float | str)]
+Share = Annotated[float, Field(gt=0, lt=1), BeforeValidator(as_share, json_schema_input_type=float | str)]
 CutOff = Annotated[Share, WrapValidator(scores.or_top), PlainSerializer(lambda cut: cut)]
 Bands = Annotated[list[Label], Field(max_length=MOST_BANDS * 2), AfterValidator(scores.checked_bands)]
 Gain = Annotated[Any, PlainValidator(scores.checked_gain, json_schema_input_type=float | str)]
@@ -173,6 +162,11 @@ class ModelSpec(Section):
     """Allows formats that can run code on loading."""
     environment: Annotated[Place, Field(min_length=1)] | None = Field(default=None, exclude_if=_is_none)
     """The library versions to audit with: `auto` for an MLflow model's own, or a requirements file."""
+
+    @property
+    def own_keys(self) -> dict[str, Any]:
+        """Those stated. A dump would drop some that are `null`, by which a baseline declines the model's."""
+        return {key: value for key, value in self if key in self.model_fields_set}
 
     @property
     def cuts(self) -> list[float | str]:
@@ -280,17 +274,17 @@ class CostSpec(Section):
 
 
 def _tolerance(value: Any) -> Any:
-    if isinstance(value, dict | ToleranceSpec) or (isinstance(value, str) and _PERCENTAGE.fullmatch(value)):
+    if isinstance(value, dict | ToleranceSpec) or percent_of(value) is not None:
         return ToleranceSpec.model_validate({"percent": value} if isinstance(value, str) else value)
-    if value == ANY or (_is_number(value) and 0 < value < np.inf):
+    if value == ANY or (is_number(value) and 0 < value < np.inf):
         return value if value == ANY else float(value)
     raise ValueError("expected an amount above 0, a percentage such as 10%, or `any`")
 
 
 def _cost(value: Any) -> Any:
-    if not (isinstance(value, dict | CostSpec) or (_is_number(value) and value >= 0)):
+    if not (isinstance(value, dict | CostSpec) or (is_number(value) and value >= 0)):
         raise ValueError("expected an amount of 0 or more, or some of `fixed`, `per_unit` and `to`")
-    return {"fixed": value} if _is_number(value) else value
+    return {"fixed": value} if is_number(value) else value
 
 
 Tolerance = Annotated[float | Literal["any"] | ToleranceSpec, BeforeValidator(_tolerance, float | str | ToleranceSpec)]

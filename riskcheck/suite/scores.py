@@ -1,25 +1,27 @@
 """The forms in which a suite writes cut-offs, bands and gains."""
 
-import re
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
-DIRECTIONS = {"higher": 1, "lower": -1}
+from riskcheck.suite.numbers import as_share, is_number, percent_of
 
-_PERCENTAGE = r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*%\s*"
+DIRECTIONS = {"higher": 1, "lower": -1}
+LARGEST = 1e30  # of a cut-off or a gain
 
 
 def top_share(cut: Any) -> float | None:
     """0.01 for `top 1%`; None for any other kind of cut-off."""
-    match = re.fullmatch(rf"\s*top{_PERCENTAGE}", cut) if isinstance(cut, str) else None
-    if match and not 0 < float(match[1]) < 100:
+    before, _, share = str(cut).partition("top")
+    if before.strip() or (percent := percent_of(share)) is None:
+        return None
+    if not 0 < percent < 100:
         raise ValueError("expected a `top` share above 0% and below 100%")
-    return float(match[1]) / 100 if match else None
+    return percent / 100
 
 
-def or_top(cut: Any, as_share: Callable[[Any], float]) -> float | str:
-    return cut if top_share(cut) else as_share(cut)
+def or_top(cut: Any, as_number: Callable[[Any], float]) -> float | str:
+    return cut if top_share(cut) else as_number(cut)
 
 
 def checked_bands(items: list[Any]) -> list[Any]:
@@ -37,9 +39,9 @@ def checked_bands(items: list[Any]) -> list[Any]:
 
 
 def checked_gain(gain: Any) -> float | str:
-    if percent := _percent(gain):
+    if 0 < (percent := percent_of(gain) or 0) < LARGEST:
         return f"{percent:.15g}%"
-    if _is_number(gain) and gain > 0:
+    if is_number(gain) and 0 < gain < LARGEST:
         return float(gain)
     raise ValueError("expected an amount above 0 such as 20, or a percentage such as 5%")
 
@@ -50,17 +52,6 @@ def gains_at(gain: float | str, sizes: Any) -> Any:
 
 
 def _cut_off(cut: Any) -> float:
-    if percent := _percent(cut):
-        return percent / 100
-    if not _is_number(cut):
+    if not (is_number(number := as_share(cut)) and abs(number) < LARGEST):
         raise ValueError(f"expected a number, or a share such as `top 1%`, as a cut-off in place of `{cut}`")
-    return cut
-
-
-def _percent(value: Any) -> float | None:
-    match = re.fullmatch(_PERCENTAGE, value) if isinstance(value, str) else None
-    return float(match[1]) if match and _is_number(float(match[1])) else None
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e30
+    return number

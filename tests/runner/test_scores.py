@@ -66,6 +66,14 @@ def test_bands_are_audited_reported_and_verified():
     assert riskcheck.audit("out/suite.yaml").metrics == result.metrics
 
 
+def test_a_baseline_may_be_a_regressor_beside_a_classifier():
+    text = SUITE.replace("price.ubj", "risk.ubj\n  score: 1").replace("450", "top 50%").replace(", mae <= 100", "")
+    text = text.replace("label: price, max_rows: 150", "max_rows: 20") + "baseline: {uri: price.ubj, score: null}"
+    result = riskcheck.audit(written(text), out="out")
+    assert result.suite["model"]["bands"][1] < 1 < result.suite["baseline"]["bands"][1]
+    assert main(["verify", "out"]) == main(["check", "out/suite.yaml"]) == 0
+
+
 def test_a_gain_is_audited_reported_guarded_and_verified():
     more = (
         "attacks: {deepfool: {}, fgsm: {tune: 2}, noise: {}}\ndetectors: {use: [range_check], false_positive_rate: 0.1}"
@@ -99,6 +107,17 @@ def test_a_top_share_of_a_classifier_is_resolved_for_each_model():
 )
 def test_a_top_share_is_as_near_as_ties_allow(scores, share, cut):
     assert cut_below_top(np.array(scores, float), share) == cut
+
+
+@pytest.mark.parametrize("bands", [["accept", 0.5, "review"], [0, 0.5, 1]])
+def test_recorded_classes_are_not_taken_for_rounded_probabilities(bands):
+    def reading(served):
+        keys = {"spec": {"score": 1, "bands": bands}, "goal": "lower", "data": {"prediction": "served", "max_rows": 5}}
+        return audited(RISK, X[:50].assign(served=served), **keys).reading
+
+    assert reading(RISK.predict(X[:50]))[1].confirmed
+    with pytest.raises(InputError, match="differs from the model's answer in 50 of 50 rows"):
+        reading(1 - RISK.predict(X[:50]))
 
 
 def test_a_list_of_classes_spares_the_rows_that_have_one():

@@ -70,7 +70,10 @@ def _replay(result: Result, suite: Suite, given: dict[str, Any], tracking_uri: s
 
 def _disarmed(result: Result, trusted: bool, given: dict[str, Any]) -> dict[str, Any]:
     """A stored suite is anyone's text: it runs code only on the word of the person who verifies it."""
-    suite = load_suite(result.suite).model_dump(exclude_unset=True, exclude={"detectors"})
+    stored = load_suite(result.suite)
+    suite = stored.model_dump(exclude_unset=True, exclude={"detectors"})
+    if stored.baseline:
+        suite["baseline"] = stored.baseline.own_keys
     if result.is_early:
         suite["data"].pop("group", None)
     if not trusted:  # an expectation's row condition is evaluated by pandas
