@@ -9,7 +9,6 @@ from pandas.api.types import is_numeric_dtype
 
 from riskcheck.errors import InputError
 from riskcheck.problem.subject import Setup
-from riskcheck.results.figures import amount
 from riskcheck.space.dates import Calendar, iso
 
 MOST_SEGMENTS = 200
@@ -46,7 +45,7 @@ def segments_of(setup: Setup, by: str) -> Segments:
     numbers = calendar.days(column) if calendar else column.to_numpy(float, na_value=np.nan)
     edges = _edges(numbers[np.isfinite(numbers)])
     if setup.suite.tracking.samples:
-        ranges = _ranges([iso(edge) if calendar else amount(_roundest(edge, numbers)) for edge in edges])
+        ranges = _ranges([iso(edge) if calendar else _roundest(edge, numbers) for edge in edges])
     else:  # an edge is some row's value
         ranges = [f"bin {number} of {len(edges) + 1}" for number in range(1, len(edges) + 2)]
     codes = np.where(np.isnan(numbers), len(ranges), np.searchsorted(edges, numbers))
@@ -59,11 +58,11 @@ def _edges(numbers: np.ndarray) -> np.ndarray:
     return np.unique(np.minimum(quantiles, numbers[numbers < numbers.max()].max()))
 
 
-def _roundest(edge: float, numbers: np.ndarray) -> float:
-    """The number of fewest digits that parts the same rows."""
+def _roundest(edge: float, numbers: np.ndarray) -> str:
+    """The number of fewest digits that parts the same rows. It has them all, so no two bins share a name."""
     following = numbers[numbers > edge].min()
     options = (float(f"{each:.{digits}g}") for digits in range(1, 18) for each in (edge, (edge + following) / 2))
-    return next(option for option in options if edge <= option < following)
+    return next(f"{option:,}" for option in options if edge <= option < following).removesuffix(".0")
 
 
 def _ranges(edges: list[str]) -> list[str]:

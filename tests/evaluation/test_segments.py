@@ -45,5 +45,10 @@ def test_an_edge_has_no_more_digits_than_it_needs():
     assert next(iter(parts(np.arange(1500) * np.pi))) == "size up to 940"
 
 
+def test_bins_that_differ_only_in_late_digits_are_each_judged():
+    found = parts(1.7e12 + np.arange(1500) / 20)
+    assert [rows for rows, _ in found.values()] == [300] * 5
+
+
 def test_a_few_numbers_stay_segments_of_their_own():
     assert list(parts(np.arange(1500) // 150)) == [f"size = {number}" for number in range(10)]
