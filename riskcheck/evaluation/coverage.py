@@ -12,7 +12,7 @@ from riskcheck.errors import AuditError, InputError
 from riskcheck.models.meter import Unanswered
 from riskcheck.problem import Problem
 from riskcheck.problem.judge import judge
-from riskcheck.space import TOLERANCE, Feature
+from riskcheck.space import Feature, max_cost
 from riskcheck.space.feature import changed
 
 ROWS_EXPLAINED = 100
@@ -104,7 +104,7 @@ def _thawed(feature: Feature, old: np.ndarray, budget: float) -> Feature:
     if feature.formula:
         return feature
     locked = replace(feature, change="never")
-    move = (budget + TOLERANCE) / feature.importance
+    move = max_cost(budget) / feature.importance
     if not feature.cost_is_inferred or feature.continuous or not feature.changeable:
         return locked
     if feature.kind == "category":

@@ -15,7 +15,7 @@ from riskcheck.evaluation.validity import Validity
 from riskcheck.problem.judge import Edits
 from riskcheck.problem.subject import Setup
 from riskcheck.results.result import CURVE_PERCENTAGES, CurvePoint
-from riskcheck.space import TOLERANCE
+from riskcheck.space import max_cost
 
 
 def table_measures(setup: Setup, validity: Validity) -> dict[str, Measure]:
@@ -55,7 +55,7 @@ def robustness_curve(findings: Findings) -> list[CurvePoint]:
         CurvePoint(
             budget=budget,
             flipped=findings.share(findings.best.within(budget)),
-            possible=1 - findings.share(findings.lower_bounds > budget + TOLERANCE),
+            possible=1 - findings.share(findings.lower_bounds > max_cost(budget)),
         )
         for budget in (findings.problem.budget * percentage / 100 for percentage in CURVE_PERCENTAGES)
     ]

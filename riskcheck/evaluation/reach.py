@@ -5,7 +5,7 @@ import numpy as np
 from riskcheck.problem import Problem
 from riskcheck.results.figures import amount, share
 from riskcheck.results.result import FieldReach
-from riskcheck.space import TOLERANCE, Feature
+from riskcheck.space import Feature, max_cost
 from riskcheck.space.cost import Cost
 
 MOST_LEVELS = 5
@@ -21,7 +21,7 @@ def _reach(feature: Feature, old: np.ndarray, budget: float) -> FieldReach:
         return FieldReach.model_validate({**facts, "status": "derived", "allows": f"follows {feature.formula.text}"})
     if not feature.changeable:
         return FieldReach.model_validate({**facts, "status": "locked", "allows": "no change"})
-    blanks = feature.optional and feature.tariff.jump <= budget + TOLERANCE
+    blanks = feature.optional and feature.tariff.jump <= max_cost(budget)
     allowed = [*_changes(feature, old, budget), *["may be left blank or filled in"] * blanks]
     status = "movable" if allowed else "out of reach"
     frozen = float(np.mean(old == 0)) if feature.freezes_zero else None
@@ -41,7 +41,7 @@ def _changes(feature: Feature, old: np.ndarray, budget: float) -> list[str]:
             (new != old)
             & ~np.isnan(new)
             & feature.allows(old, new)
-            & (cost(old[:, None], new[..., None]) <= budget + TOLERANCE)
+            & (cost(old[:, None], new[..., None]) <= max_cost(budget))
         ).any()
         for new in nearest
     ]
@@ -57,7 +57,7 @@ def _shift(feature: Feature, budget: float) -> str:
     tariff = feature.tariff
     sign = {"increase": "+", "decrease": "−"}.get(feature.change, "±")
     cap = f", and at most {amount(feature.max_change * 100)}%" if feature.relative else ""
-    distance = (budget + TOLERANCE - tariff.fixed) / tariff.rate if tariff.rate else np.inf
+    distance = (max_cost(budget) - tariff.fixed) / tariff.rate if tariff.rate else np.inf
     if not tariff.share:
         return f"up to {sign}{_in_units(feature, distance)}{cap}"
     floor = "" if tariff.freezes_zero else f", or {sign}{_in_units(feature, distance)} if that is more"

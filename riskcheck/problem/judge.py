@@ -8,7 +8,7 @@ import numpy as np
 from riskcheck.errors import AuditError
 from riskcheck.problem.incumbent import Incumbent
 from riskcheck.problem.problem import Problem
-from riskcheck.space import TOLERANCE
+from riskcheck.space import max_cost
 from riskcheck.space.feature import changed
 
 
@@ -29,7 +29,7 @@ class Edits:
         return np.isfinite(self.perceptibility)
 
     def within(self, budget: float) -> np.ndarray:
-        return self.perceptibility <= budget + TOLERANCE
+        return self.perceptibility <= max_cost(budget)
 
     @staticmethod
     def best_of(several: Sequence["Edits"]) -> "Edits":

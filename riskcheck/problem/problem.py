@@ -13,7 +13,7 @@ from riskcheck.problem.convergence import unconverged
 from riskcheck.problem.incumbent import Incumbent
 from riskcheck.problem.proposal import Proposal
 from riskcheck.process.threads import Pool
-from riskcheck.space import TOLERANCE, Space
+from riskcheck.space import Space, max_cost
 from riskcheck.space.feature import changed
 
 
@@ -47,8 +47,7 @@ class Problem:
 
     @property
     def max_cost(self) -> float:
-        """The most that an edit within the budget may cost, with room for rounding."""
-        return self.budget + TOLERANCE
+        return max_cost(self.budget)
 
     def random(self) -> np.random.Generator:
         """A generator that depends on the seed and the rows alone, not on who runs them or when."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
-from riskcheck.space import TOLERANCE
+from riskcheck.space import max_cost
 from riskcheck.suite.schema import Form
 
 FORMAT = 1
@@ -221,8 +221,8 @@ class Result(BaseModel):
     def outcomes(self) -> dict[str, int]:
         """How many of the attacked rows are `flipped`, `safe` and `undecided`."""
         best = self.rows[self.rows["attack"] == "minimal"]
-        flipped = int((best["perceptibility"] <= self.budget + TOLERANCE).sum())
-        safe = int((best["lower_bound"] > self.budget + TOLERANCE).sum())
+        flipped = int((best["perceptibility"] <= max_cost(self.budget)).sum())
+        safe = int((best["lower_bound"] > max_cost(self.budget)).sum())
         return {"flipped": flipped, "safe": safe, "undecided": len(best) - flipped - safe}
 
     def as_shared(self) -> Self:

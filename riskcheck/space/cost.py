@@ -18,6 +18,7 @@ from functools import cached_property
 import numpy as np
 
 from riskcheck.space.blocks import Blocks
+from riskcheck.space.constraints.expressions import TOLERANCE
 from riskcheck.space.feature import Feature, changed
 
 
@@ -101,6 +102,11 @@ class Cost:
         spent = sizes**self.norm
         by_others = spent.sum(axis=-1, keepdims=True) - spent
         return np.maximum(ceiling**self.norm - by_others, 0) ** (1 / self.norm)
+
+
+def max_cost(budget: float) -> float:
+    """The most that an edit within a budget may cost, with room for rounding, which grows with a sum of money."""
+    return budget + TOLERANCE * max(budget / 1000, 1)
 
 
 def length(vectors: np.ndarray, norm: float) -> np.ndarray:

@@ -42,8 +42,9 @@ def infer_feature(name: str, spec: FeatureSpec, tables: Sequence[Table], known: 
     feature = _unpriced(name, spec, tables, known, central)
     if not (tariff := stated_tariff(name, feature.kind, spec, feature.levels)):
         return feature
-    priced_levels = tuple(np.flatnonzero(np.isfinite(tariff.tolls)).astype(float).tolist())
-    return replace(feature, stated_tariff=tariff, values=priced_levels or feature.values)
+    feature = replace(feature, stated_tariff=tariff)
+    values = np.flatnonzero(np.isfinite(tariff.tolls)) if tariff.tolls else feature.as_meant(np.array(feature.values))
+    return replace(feature, values=tuple(np.unique(values).astype(float).tolist()))
 
 
 def _unpriced(name: str, spec: FeatureSpec, tables: Sequence[Table], known: Known, central: bool) -> Feature:

@@ -20,7 +20,7 @@ def encode(feature: Feature, table: pd.DataFrame) -> np.ndarray:
     if feature.calendar:
         return feature.calendar.days(column)
     if not feature.levels:
-        return as_floats(column)
+        return feature.as_meant(as_floats(column))
     codes = positions(column, feature.levels)
     if len(unknown := np.flatnonzero(codes == UNKNOWN)):
         value = column.iloc[unknown[0]]

@@ -117,6 +117,13 @@ class Feature:
         below, above = grid[place], grid[place + 1]
         return np.where(np.isnan(value), np.nan, np.where(value - below <= above - value, below, above))
 
+    def as_meant(self, values: np.ndarray) -> np.ndarray:
+        """A float32 0.1 as 0.1, so that a move by exactly its tolerance, or for exactly the budget, counts as that."""
+        if not (self.stated_tariff and self.step and is_float32(self.dtype)):
+            return values
+        meant = self._multiple(np.rint(values / self.step))
+        return np.where(meant.astype(np.float32) == values, meant, values)
+
     def limits(self, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest grid value that each `old` may become; low > high where there is none.
 

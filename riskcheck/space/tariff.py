@@ -49,7 +49,10 @@ def stated_tariff(name: str, kind: str, spec: FeatureSpec, levels: Sequence[Any]
 
 def _of_tolerance(name: str, kind: str, tolerance: float | ToleranceSpec, written: dict[str, Any]) -> Tariff:
     if kind == "category":
-        raise InputError(f"the category `{name}` has no distances. Give it `tolerance: any`, or `change: never`")
+        remedy = (
+            "Give it `tolerance: any` or `change: never`; to count levels, `type: ordinal` and its `levels` in order"
+        )
+        raise InputError(f"the category `{name}` has no distances. {remedy}")
     if not isinstance(tolerance, ToleranceSpec):
         return Tariff(jump=1.0, rate=1 / tolerance, written=written)
     if kind in _UNITS:

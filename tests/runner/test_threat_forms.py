@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from ruamel.yaml import YAML
+from sklearn.tree import DecisionTreeRegressor
 
 import riskcheck
 from riskcheck.cli import main
 from riskcheck.errors import InputError
 from riskcheck.results.reports import wording
 from riskcheck.suite import load_suite
-from tests.fixtures.audits import problem_for
+from tests.fixtures.audits import audited, problem_for
 
 MODEL = """
 import numpy as np
@@ -159,6 +160,25 @@ def test_what_an_edit_costs(entries, edit, cost):
     row, edit = problem.rows[0], np.array(edit, float)
     assert problem.space.perceptibility(row, edit) == pytest.approx(cost)
     assert problem.space.legal(row, edit) == (cost < np.inf)
+
+
+@pytest.mark.parametrize("count", [8, 60], ids=["few values", "a grid"])
+@pytest.mark.parametrize(
+    ("dtype", "entry", "budget"),
+    [
+        ("float32", {"tolerance": 0.1}, 1),
+        ("float32", {"cost": {"per_unit": 300}}, 30),
+        ("float64", {"cost": {"per_unit": 7e9}}, 7e8),
+    ],
+)
+def test_an_edit_exactly_at_the_limit_is_a_flip(count, dtype, entry, budget):
+    steps = np.arange(count)
+    table = pd.DataFrame({"ratio": (steps / 10).astype(dtype)})
+    model = DecisionTreeRegressor().fit(table, steps)
+    result = audited(
+        model, table[1:], table, features={"ratio": entry}, goal="lower", budget=budget, threat={"gain": 1}
+    )
+    assert result.metrics["flip_rate"] == 1
 
 
 def test_a_child_may_lock_a_field_but_not_give_a_tolerance_to_one_left_locked(written, tmp_path):

@@ -9,7 +9,7 @@ from riskcheck.results.edits import described
 from riskcheck.results.figures import size
 from riskcheck.results.reports import wording
 from riskcheck.results.result import Result
-from riskcheck.space import TOLERANCE
+from riskcheck.space import TOLERANCE, max_cost
 
 
 class Story(str):
@@ -28,7 +28,7 @@ def story_of(result: Result, row: int, edits: pd.DataFrame) -> Story:
     who = f"Row {row}" + (f" (id {line['id']})" if "id" in line else "")
     told = [f"{who} gets {wording.decision(result, line['predicted'], line['score_before'])}."]
     if pd.notna(found := line["perceptibility"]):
-        where = "within" if found <= result.budget + TOLERANCE else "beyond"
+        where = "within" if found <= max_cost(result.budget) else "beyond"
         after = wording.decision(result, line["predicted_after"], line["score_after"], line["predicted"])
         told += [
             f"This edit gets it {after}:",
@@ -42,12 +42,12 @@ def story_of(result: Result, row: int, edits: pd.DataFrame) -> Story:
 
 def _proof(result: Result, line: Any) -> str:
     found, bound = line["perceptibility"], line["lower_bound"]
-    if found <= result.budget + TOLERANCE:
+    if found <= max_cost(result.budget):
         is_least = bound >= found * (1 - 1e-4) - TOLERANCE
         return (
             f"The row counts as flipped. {'No smaller edit would do it' if is_least else 'A smaller edit may exist'}."
         )
-    if bound > result.budget + TOLERANCE:
+    if bound > max_cost(result.budget):
         return (
             f"The row is proved safe: no legal edit {'of any size' if bound == inf else 'within the budget'} would do."
         )

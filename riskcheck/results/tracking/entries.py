@@ -15,7 +15,7 @@ from riskcheck.results.reports import wording
 from riskcheck.results.reports.markdown import render_summary
 from riskcheck.results.result import CURVE_PERCENTAGES, Result
 from riskcheck.results.tracking.parameters import key_of
-from riskcheck.space import TOLERANCE
+from riskcheck.space import max_cost
 from riskcheck.stores.hosts import Limits
 
 OTHER_TAGS = 20  # room for those that are not a gate's, the store's own included
@@ -82,7 +82,7 @@ def sample_table(result: Result) -> pd.DataFrame:
             if has_score
             else {}
         ),
-        "within budget": np.where(lines["perceptibility"] <= result.budget + TOLERANCE, "yes", "no"),
+        "within budget": np.where(lines["perceptibility"] <= max_cost(result.budget), "yes", "no"),
         wording.size(result): lines["perceptibility"].map(size),
     }
     return pd.DataFrame(table).join(lines.filter(["row", "id", "attack", "change"]))

@@ -5,7 +5,7 @@ import numpy as np
 from riskcheck.problem import Problem
 from riskcheck.search.blackbox.moves import Moves
 from riskcheck.search.blackbox.oracle import Oracle
-from riskcheck.space import TOLERANCE, Feature
+from riskcheck.space import Feature, max_cost
 from riskcheck.space.feature import changed
 
 LANDMARKS = 4  # of each feature: the values that the reference repeats most
@@ -63,7 +63,7 @@ class Sweep:
         old = moves.old[..., index]
         spaced = _spaced(feature, old, reach, self.counts[index])
         values = np.sort(feature.snap(old, np.hstack([np.tile(self.fixed[index], (len(old), 1)), spaced])))
-        affordable = moves.cost.sizes_of(index, old, values) <= self.budget + TOLERANCE
+        affordable = moves.cost.sizes_of(index, old, values) <= max_cost(self.budget)
         return values, changed(old, values) & affordable & (np.diff(values, prepend=-np.inf) != 0)
 
 

@@ -34,6 +34,18 @@ def random_problem(form, seed):
     return problem_for(model, table, goal="any", **keys, **norm)
 
 
+def test_a_huge_budget_is_proved_as_a_small_one_is():
+    table = numbers(rows=8)
+    model = random_network(table)
+
+    def safe(unit):
+        features = {"*": {"cost": {"per_unit": unit}}}
+        problem = replace(problem_for(model, table, goal="any", features=features, budget=unit / 20), budget_only=True)
+        return (proved(problem, np.full(len(problem), np.inf)) > problem.max_cost).tolist()
+
+    assert any(safe(1)) and safe(1e10) == safe(1)
+
+
 def proved(problem, costs):
     return lower_bounds(problem, *problem.victim.layers(), costs).lower_bounds
 

@@ -64,7 +64,7 @@ def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], co
             spent[i] = allowances[i] - meter.left
         return spent
 
-    budget = np.full(len(problem), problem.budget + 2 * TOLERANCE)
+    budget = np.full(len(problem), 2 * problem.max_cost - problem.budget)
     attempt(np.flatnonzero(costs > budget), budget, np.full(len(problem), WORK_AT_THE_BUDGET * problem.effort))
     if problem.budget_only:
         return Proposal(hints, proved)
