@@ -99,7 +99,7 @@ def sampled(problem: Problem) -> float:
     while time.process_time() - start < SAMPLING_SECONDS:
         reach = space.cost.reach(row, best)
         edits = space.snap(row, random.uniform(np.fmax(low, row - reach), np.fmin(high, row + reach), (1000, len(row))))
-        flips = edits[problem.wanted[0][problem.victim.predict(edits)]]
+        flips = edits[problem.victim.flips(edits, problem.goal[np.zeros(len(edits), int)])]
         best = space.cost(row, flips).min(initial=best)
     return best
 

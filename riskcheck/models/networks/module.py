@@ -88,6 +88,7 @@ class TorchModel(Function):
                 extreme = self._call(1000 * noise * (1 + np.abs(np.nan_to_num(columns)).max(axis=0)))
             except (IndexError, RuntimeError, ValueError, AssertionError):  # it looks its inputs up, or checks them
                 extreme = returned
+            extreme = extreme.reshape(-1, *returned.shape[1:])  # a lone row's lone score came back as a matrix
             returned = np.concatenate([returned, extreme[np.isfinite(extreme.reshape(len(extreme), -1)).all(axis=1)]])
         if self.output in (None, "logits") and returned.size == len(returned) > 64 and np.ptp(returned) > 0.5:
             if self.output and infer_output(returned) == "probabilities":

@@ -8,6 +8,7 @@ import torch
 
 from riskcheck.models import Opaque
 from riskcheck.problem import Problem, Proposal
+from riskcheck.problem.judge import judge
 from riskcheck.search.blackbox.checks import has_coarse_scores
 from riskcheck.search.networks.attack.diagnosis import flat_rows, misleading_features
 from riskcheck.search.networks.attack.flips import improve_flips, search_flips
@@ -45,6 +46,10 @@ def with_bounds(problem: Problem, network: torch.nn.Module, found: Proposal) -> 
             rows[hinted] = improve_flips(
                 part[hinted], network, rows[hinted], costs[part.positions[hinted]], bounded.rows[hinted]
             )
+        # A flip too narrow for a search to settle on still counts, where there is no other.
+        if (unflipped := hinted & (part.costs(rows) > part.max_cost)).any():
+            narrow = judge(part, np.where(unflipped[:, None], bounded.rows, part.rows)).within(part.budget)
+            rows[narrow] = bounded.rows[narrow]
         return replace(bounded, rows=rows)
 
     proved = replace(problem, positions=np.arange(len(problem))).map(prove, ROWS_A_PROOF)

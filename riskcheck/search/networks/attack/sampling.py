@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from riskcheck.models.decision import as_logits
 from riskcheck.problem import Problem, Proposal
 from riskcheck.problem.incumbent import Incumbent
 from riskcheck.search.gradients import Gradients
@@ -21,6 +22,7 @@ PARENTS = 12
 CHILDREN = 16  # of each parent
 SPREADS = np.geomspace(0.25, 0.004, 10)  # of each generation, as a share of the ball
 GAIN = 0.003  # a flip must beat the best by this share
+NEAR = 100  # margins
 FARTHEST = 10  # scales, for a feature without limits
 
 
@@ -62,7 +64,30 @@ class _Sampler:
                 steps = spread * (high - low) * self.random.standard_normal(children.shape)
                 steps[:, ::CHILDREN] = 0
                 parents = self.fittest(children + steps)
+        for index in np.flatnonzero(np.isfinite(self.best.costs)):
+            self.retreat(index)
         return self.best.rows
+
+    def retreat(self, index: int) -> None:
+        """Draws a flip back until it only just clears the margin, for a row so near the boundary that this matters.
+
+        Batches round differently, so it must clear it both alone and among others, by more than the two differ.
+        """
+        problem, space = self.problem[[index]], self.space
+        row, margin = problem.rows[0], problem.victim.model.margin
+        if self.gradients.leads(problem.rows, problem.goal)[0] < -NEAR * margin:
+            return
+
+        def spare(edits: np.ndarray) -> np.ndarray:
+            return np.asarray(problem.goal.lead(as_logits(problem.victim.scores(edits))) - margin)
+
+        edits = space.snap(row, row + np.geomspace(0.7, 1, 256)[:, None] * (self.best.rows[index] - row))
+        together = spare(edits)
+        for at in np.flatnonzero(space.obeys(row, edits) & (together > 0.005 * margin))[:8]:
+            edit = edits[[at]]
+            if together[at] > 4 * abs(spare(edit)[0] - together[at]) and problem.victim.flips(edit, problem.goal)[0]:
+                self.best.offer(edit, problem.costs(edit), np.array([index]))
+                return
 
     @property
     def radii(self) -> np.ndarray:

@@ -6,6 +6,7 @@
 - `tightening` narrows the units' limits by such bounds, and `relaxation` holds all this together;
 - `unrolling` states a network's layers in that form;
 - `branching` divides the edits, where `splitting` says, until every part is shown to hold no flip;
+- `climbing` looks for a flip where rounding defeats the proof;
 - `bounds` chooses the radii to try.
 
 The network's own float32 rounding is bounded rigorously, in `models/networks/layers.py`. The proof is worked in

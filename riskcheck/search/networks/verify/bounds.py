@@ -58,7 +58,7 @@ def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], co
             if moves is None:
                 proved[i] = radii[i]
             else:
-                if failed[i] == costs[i]:
+                if failed[i] == costs[i] or _flips(problem[[i]], near, moves):
                     hints[i] = near.edit(space, problem.rows[i], moves)
                 failed[i] = radii[i]
             spent[i] = allowances[i] - meter.left

@@ -19,6 +19,7 @@ import numpy as np
 
 from riskcheck.models.conditions import Conditions
 from riskcheck.models.networks.layers import Layer, run_layers
+from riskcheck.search.networks.verify.climbing import climb
 from riskcheck.search.networks.verify.dual import MIXTURE
 from riskcheck.search.networks.verify.neighbourhood import Neighbourhood
 from riskcheck.search.networks.verify.relaxation import ConvexRelaxation, Meter
@@ -34,6 +35,7 @@ MOST_TIGHTENED = 64  # units at a time, before a split of one
 WORTH_TIGHTENING = 0.7  # if tightening shrank the bound to this share of itself, it is repeated in place of a split
 NOISY = 0.15  # where rounding is this share of a bound, it is worked out afresh from the node's narrower limits
 SPLITS_BETWEEN_UNROLLINGS = 5
+BLURRED = 0.3  # a proof is lost once splits could take off less than this share of what rounding adds to a bound
 POINTS_A_CHECK = 16
 HOPELESS = 30  # a proof is given up once, at its pace so far, it would need this many times its allowance
 
@@ -166,6 +168,11 @@ class _Refutation:
         best = int(scores.argmax())
         if not scores[best] > 0:
             return None
+        swing = np.abs(bound.coefficients[:width]) @ (part.moves[:, HIGH] - part.moves[:, LOW]) + scores.sum()
+        if node.depth == node.unrolled_at and swing < BLURRED * noise:
+            self._saw_a_flip()
+            self.unchecked += list(climb(self._leads, self.near, self.nearest))
+            return None
         loose = part.loose
         if best < width:
             halves = [half for half in split_move(part, best, bound.moves[best]) if not half.empty]
@@ -178,12 +185,15 @@ class _Refutation:
             return [replace(node, relaxation=part.folded(), earlier_bound=bound.value)]
         return [_Node(half, node.depth + 1, node.unrolled_at) for half in split_unit(part, best - width)]
 
+    def _leads(self, moves: np.ndarray) -> np.ndarray:
+        logits = run_layers(self.layers, self.near.columns + moves @ self.near.directions.T)
+        return np.asarray((logits @ self.weights.T - self.needed).min(axis=1))
+
     def _saw_a_flip(self) -> bool:
         """Runs the unchecked moves through the network, and keeps those that come nearest to a flip."""
         seen = np.array(self.unchecked)
         self.unchecked.clear()
-        logits = run_layers(self.layers, self.near.columns + seen @ self.near.directions.T)
-        leads = (logits @ self.weights.T - self.needed).min(axis=1)
+        leads = self._leads(seen)
         if not leads.max() > self.nearest_lead:
             return False
         self.nearest, self.nearest_lead = seen[leads.argmax()], leads.max()
