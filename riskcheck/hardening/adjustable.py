@@ -50,6 +50,10 @@ class Adjustable(ABC):
     def shifted(self, values: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """Values that add `shift` to the sums of every row, as nearly as the model allows."""
 
+    def own_gradient(self, values: np.ndarray) -> np.ndarray | float:
+        """Of any penalty that this kind of model adds to the loss."""
+        return 0.0
+
     def confined(self, values: np.ndarray) -> np.ndarray:
         """Nearby values that the model may hold, and that keep the original's monotone directions."""
         return values

@@ -19,6 +19,7 @@ from riskcheck.models.readers.wrappers import Parts
 
 STRIDE = 0.03  # of the usual size of a tensor's weights
 WEIGHTS_A_MULTIPLICATION = 8  # matrix products are this much quicker than the loops that `Batch.work` counts
+SPARSITY = 0.05  # the price of a matrix's whole L1 norm
 ROWS_A_CALL = 8192
 
 
@@ -42,6 +43,8 @@ class Connections(Adjustable):
         self.what = f"{len(self.start):,} weights"
         sizes = [float(each.detach().double().square().mean().sqrt()) for each in self.tensors]
         self.strides = STRIDE * np.repeat(sizes, [each.numel() for each in self.tensors])
+        norms = [float(each.detach().abs().sum()) if each.ndim > 1 else 0 for each in self.tensors]
+        self.prices = np.repeat([norm and SPARSITY / norm for norm in norms], [each.numel() for each in self.tensors])
         sums = self.sums(known[:64])
         self.width = sums(self.start).shape[1]
         self.link = (score_link if victim.model.gives_score else logistic_link)(self.width, 0.0)
@@ -62,6 +65,13 @@ class Connections(Adjustable):
         columns = torch.cat([self._columns(rows), *(self._columns(edits) for _, edits in probes.edits())])
         work = len(columns) * (len(self.start) / WEIGHTS_A_MULTIPLICATION + columns.shape[1])
         return Batch(partial(self._swing, columns, probes.owners, Combiner(probes)), work)
+
+    def own_gradient(self, values: np.ndarray) -> np.ndarray:
+        """Paths that cancel each other keep an edit harmless, but no bound can see that. An L1 penalty removes them.
+
+        Xiao et al. (2019), "Training for Faster Adversarial Robustness Verification via Inducing ReLU Stability".
+        """
+        return self.prices * np.sign(values)
 
     def shifted(self, values: np.ndarray, shift: np.ndarray) -> np.ndarray:
         values = values.copy()

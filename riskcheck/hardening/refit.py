@@ -158,7 +158,7 @@ class Refit:
             by_gains = settings.strength * part.weights / sizes * reached**2 / (1 + reached**2) / (1 + reached)
             by_rises += by_gains[:, None] * up
             by_falls += by_gains[:, None] * down
-        return swing.gradient(by_sums, by_rises, by_falls)
+        return swing.gradient(by_sums, by_rises, by_falls) + self.model.own_gradient(values)
 
     def _aligned(self, values: np.ndarray) -> np.ndarray:
         """Shifted so that each q lies on its cut, by Gauss-Newton steps."""
