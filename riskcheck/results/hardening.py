@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field
 
 from riskcheck.results.result import Verdict
 from riskcheck.results.review import Result
@@ -88,6 +88,7 @@ class Hardening(Refitting):
     def lost_too_much(self) -> bool:
         return self.loss - self.accuracy.margin > self.max_loss
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> Verdict:
         return "fail" if self.lost_too_much else self.after.verdict

@@ -62,8 +62,9 @@ def harden(
     with settings_kept(), tempfile.TemporaryDirectory() as scratch:
         suite = load_suite(suite)
         source = _source(suite, model)
-        file = split_factory(source)[0] if isinstance(source, str) and is_factory(source) else source
-        hardening_folders.clear(folder, [file, audit, reference, validation, *suite.tables])
+        hardening_folders.clear(
+            folder, [*_model_files(suite, source, baseline), *given.values(), validation, *suite.tables]
+        )
         store = Store.connect(tracking_uri)
         source = _pinned(source, store)
         if register is not None:
@@ -110,6 +111,15 @@ def _source(suite: Suite, given: Any) -> Any:
     if is_server(uri):
         raise suite.error("model", message="a deployed model cannot be hardened. Give its file, or its MLflow URI")
     return anchored(os.path.expanduser(uri), suite.folder if given is None else Path())
+
+
+def _model_files(suite: Suite, *given: Any) -> list[str]:
+    stated = [suite.model.preprocess, suite.baseline and suite.baseline.uri]
+    uris = [
+        *(each for each in given if isinstance(each, str)),
+        *(anchored(each, suite.folder) for each in stated if each),
+    ]
+    return [split_factory(uri)[0] if is_factory(uri) else uri for uri in uris]
 
 
 def _pinned(source: Any, store: Store) -> Any:

@@ -81,7 +81,8 @@ def test_the_command_turns_a_failing_model_into_one_that_provably_passes(capsys)
 
     # A second run replaces its own files, but never the model that it is given.
     assert main(["harden", suite, "--out", "new", "--model", "new/risk.ubj"]) == 2
-    assert Path("new/risk.ubj").exists()
+    assert main(["harden", suite, "--out", "new", "--baseline", "new/risk.ubj"]) == 2
+    assert Path("new/risk.ubj").exists() and facts["verdict"] == "pass"
     assert main(["harden", suite, "--out", "new", "--max-loss", "2"]) == 2
 
 

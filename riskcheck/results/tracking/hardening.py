@@ -32,7 +32,8 @@ def record(hardening: Hardening, store: Store, started: datetime, register: str 
         hardening.run_id = run.id
         for name in (FACTS, REPORT):
             client.log_artifact(run.id, str(hardening.folder / name))
-        for path in (hardening.folder / name for name in hardening.files):
+        # Some models keep the rows that they were trained on.
+        for path in (hardening.folder / name for name in hardening.files if after.shares_rows or register):
             client.log_artifacts(run.id, str(path), MODEL) if path.is_dir() else client.log_artifact(run.id, str(path))
         now = int(time.time() * 1000)
         run.log_metrics([Metric(name, value, now, step) for name, value, step in _metrics(hardening)])

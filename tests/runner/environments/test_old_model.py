@@ -114,6 +114,14 @@ def test_frames_and_a_requirements_file(team):
     assert_same_proof(result, team)
 
 
+def test_the_old_libraries_harden_their_own_model(team):
+    stated = suite_in(team, environment=str(team / "old.txt"))
+    new_rows = loans().assign(income=lambda table: table["income"] + 0.5)
+    found = riskcheck.harden(stated, audit=new_rows, out="new", max_loss=0.2)
+    assert found.after.versions["scikit-learn"] == "1.5.2" and not found.after.notes
+    assert found.after.metrics["flip_rate"] < found.before.metrics["flip_rate"]
+
+
 def test_init_and_check(team, capfd):
     model = ["--model", str(team / "saved/model"), "--trust-pickle", "--environment", str(team / "old.txt")]
     assert main(["init", *model, "--data", str(team / "loans.csv"), "--label", "good", "--out", "new/suite.yaml"]) == 0
