@@ -194,7 +194,7 @@ def network(data: Path) -> None:
 
 
 def speed() -> None:
-    """300 trees of depth 6 on 100,000 made-up rows of 20 fields. Both commands attack 10,000 rows in each audit."""
+    """300 trees of depth 4 on 100,000 made-up rows of 20 fields. Both commands attack 10,000 rows in each audit."""
     random = np.random.default_rng(0)
     rows = random.standard_normal((150_000, 20))
     odds = rows @ random.standard_normal(20) / 2 + rows[:, 0] * rows[:, 1] + np.sin(2 * rows[:, 2])
@@ -203,7 +203,7 @@ def speed() -> None:
     suite["model"]["uri"] = "model.ubj"
     suite["data"] |= {"reference": "reference.parquet", "audit": "audit.parquet"}
     with tempfile.TemporaryDirectory() as folder:
-        boosted(table[:100_000], depth=6, trees=300).save_model(Path(folder, "model.ubj"))
+        boosted(table[:100_000], trees=300).save_model(Path(folder, "model.ubj"))
         table[:100_000].to_parquet(Path(folder, "reference.parquet"), index=False)
         table[100_000:].to_parquet(Path(folder, "audit.parquet"), index=False)
         Path(folder, "suite.yaml").write_text(json.dumps(suite).replace('"1"', "1"))
