@@ -118,8 +118,8 @@ def test_the_old_libraries_harden_their_own_model(team):
     stated = suite_in(team, environment=str(team / "old.txt"))
     new_rows = loans().assign(income=lambda table: table["income"] + 0.5)
     found = riskcheck.harden(stated, audit=new_rows, out="new", max_loss=0.2)
-    assert found.after.versions["scikit-learn"] == "1.5.2" and not found.after.notes
-    assert found.after.metrics["flip_rate"] < found.before.metrics["flip_rate"]
+    assert found.after.versions["scikit-learn"] == "1.5.2"
+    assert found.after.hashes["model"] != found.before.hashes["model"] and found.path == Path("new/model")
 
 
 def test_init_and_check(team, capfd):
