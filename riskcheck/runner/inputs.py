@@ -1,7 +1,9 @@
 """Everything before the first attack: the suite, tables and models, read and checked against one another."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -40,14 +42,16 @@ def prepare(
     tracking_uri: str | None = None,
     workers: int = 1,
     truths: Collection[str] = (),
+    unread: Collection[str] = (),
 ) -> Setup:
     """`model`, `audit`, `reference` and `baseline` replace the suite's; their paths start at the working folder.
 
-    `truths` are columns of yes and no that the model has shown it cannot take as words.
+    `truths` are columns of yes and no that the model has shown it cannot take as words, and `unread` are
+    columns that it cannot take at all.
     """
     suite = load_suite(suite)
     data = suite.data
-    roles = [name for name in (data.label, data.id, data.group, data.prediction) if name]
+    roles = [name for name in (data.label, data.id, data.group, data.prediction, *unread) if name]
     counted_by = [name for name in (data.weight, *(gate.by for gate in suite.gates)) if name]
     dummies = [column for spec in suite.features.values() for column in spec.one_hot or ()]
     named = [*roles, *suite.features, *dummies, *(suite.model.columns or ()), *counted_by]
@@ -97,10 +101,16 @@ def prepare(
             for (key, each), own in zip(models.items(), own_spaces, strict=True)
         }
     except InputError as error:
-        if truths or not isinstance(error.__cause__, AuditError) or not (truths := _truths(models["model"], space)):
+        if not isinstance(error.__cause__, AuditError):
             raise
         sources = {"audit": audit, "reference": reference, **given}
-        return prepare(suite, **sources, tracking_uri=tracking_uri, workers=workers, truths=truths)
+        again = partial(prepare, suite, **sources, tracking_uri=tracking_uri, workers=workers)
+        if data.weight in columns and data.weight in inputs and not suite.model.inputs:
+            with suppress(InputError):  # a network or a function does not say how many columns it takes
+                return again(truths=truths, unread=[data.weight])
+        if truths or not (truths := _truths(models["model"], space)):
+            raise
+        return again(truths=truths, unread=unread)
     subjects = {key: _subject(suite, key, specs[key], victim, eligible, workers) for key, victim in victims.items()}
     for subject in subjects.values():
         require_one_kind_of_gap(subject.victim, audit_table)

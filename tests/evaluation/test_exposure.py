@@ -16,7 +16,7 @@ from riskcheck.evaluation.limits import Limit
 from riskcheck.evaluation.measures import clopper_pearson
 from riskcheck.results.figures import total
 from tests.fixtures import loans
-from tests.fixtures.audits import audited
+from tests.fixtures.audits import audited, problem_for
 from tests.fixtures.incomes import UNIT, incomes, stump
 
 
@@ -149,7 +149,8 @@ def test_the_metrics_need_a_weight():
 def test_a_model_without_names_reads_the_weight_only_if_it_has_room_for_it(inputs):
     table = incomes().assign(amount=np.arange(1000))
     model = DecisionTreeClassifier().fit(table[inputs].to_numpy(), table["income"] >= 50)
-    assert audited(model, table, data={"weight": "amount"}).suite["model"]["inputs"] == inputs
+    for form in (model, lambda rows: model.predict_proba(rows.to_numpy())):
+        assert problem_for(form, table, data={"weight": "amount"}).victim.model.inputs == inputs
 
 
 @pytest.mark.quick
