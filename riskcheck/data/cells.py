@@ -8,14 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from riskcheck.data.labels import CODE, folded
+from riskcheck.data.pandas2 import text_series
 from riskcheck.errors import InputError
 from riskcheck.suite import ReadOptions
 
 # Gaps among numbers. Among words they are words: NA is also North America.
 GAP_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
 SAMPLE = 1_000  # values that show how a column is written; all must then fit
+WIDE = 100  # columns, beyond which a call for each costs more than one look at all the cells
 _SPACES = " '\u00a0\u202f"
 
 
@@ -25,8 +28,14 @@ class Verbatim(NamedTuple):
     always: Collection[str] = ()
     if_coded: Collection[str] = ()  # only if a number would lose something, such as a leading zero
 
+    def folded(self) -> "Verbatim":
+        return Verbatim(*(set(map(folded, each)) for each in self))
+
+    def names(self, name: str) -> bool:
+        return any(folded(name) in each for each in self)
+
     def holds(self, column: pd.Series) -> bool:
-        always, if_coded = (folded(str(column.name)) in set(map(folded, each)) for each in self)
+        always, if_coded = (folded(str(column.name)) in each for each in self)
         return always or (if_coded and bool(column.str.strip().str.fullmatch(CODE).any()))
 
 
@@ -38,11 +47,27 @@ class _Column(NamedTuple):
     marked: pd.Series | None = None  # a sample of those that hold a point or a comma
 
 
-def typed(cells: pd.DataFrame, options: ReadOptions, verbatim: Verbatim, semicolons: bool) -> pd.DataFrame:
+def flat(cells: pa.Table) -> pd.Series:
+    """Every cell, one column after another."""
+    chunks = [chunk for column in cells.columns for chunk in column.chunks]
+    return text_series(pa.chunked_array(chunks, pa.large_string()).combine_chunks())
+
+
+def in_grid(marks: pd.Series, cells: pa.Table) -> np.ndarray:
+    """A truth value for each `flat` cell, back in its place."""
+    return np.asarray(marks, bool).reshape(cells.shape, order="F")
+
+
+def typed(cells: pa.Table, options: ReadOptions, verbatim: Verbatim, semicolons: bool) -> pd.DataFrame:
     """`semicolons` says that the file is of the kind that spreadsheets write where the decimal mark is a comma."""
+    verbatim = verbatim.folded()
+    plain = _plain_columns(cells, options, verbatim) if cells.num_columns > WIDE and len(cells) else []
+    done = {name for part in plain for name in part}
+    others = [name for name in cells.column_names if name not in done]
 
     def first_look(name: str) -> _Column:
-        return _look(cells[name], options.missing or (), verbatim.holds(cells[name]))
+        column = text_series(cells[name], name)
+        return _look(column, options.missing or (), verbatim.holds(column))
 
     def finished(column: _Column) -> pd.Series:
         with suppress(ValueError):  # a stray word leaves the column as text, to be reported if it must be numeric
@@ -51,10 +76,34 @@ def typed(cells: pd.DataFrame, options: ReadOptions, verbatim: Verbatim, semicol
         return column.values
 
     with ThreadPoolExecutor() as pool:
-        columns = list(pool.map(first_look, cells))
+        columns = list(pool.map(first_look, others))
         marked = [column.marked for column in columns if column.marked is not None and len(column.marked)]
         decimal = options.decimal or _decimal_mark(marked, options.thousands, semicolons)
-        return pd.DataFrame(dict(zip(cells, pool.map(finished, columns), strict=True)), copy=False)
+        frame = pd.DataFrame(dict(zip(others, pool.map(finished, columns), strict=True)), copy=False)
+    return pd.concat([frame, *plain], axis=1)[cells.column_names] if plain else frame
+
+
+def _plain_columns(cells: pa.Table, options: ReadOptions, verbatim: Verbatim) -> list[pd.DataFrame]:
+    """The columns of bare integers, and those of floats that surely have a decimal point, each kind read at once."""
+    every = flat(cells)
+    every = every.mask(every.isin(["", *(options.missing or ())]))
+    names = np.array(cells.column_names, object)
+
+    def throughout(pattern: str, gaps: bool) -> np.ndarray:
+        return in_grid(every.str.fullmatch(pattern, na=gaps), cells).all(axis=0)
+
+    free = ~np.array([verbatim.names(name) for name in names])
+    integers = free & throughout("-?[0-9]{1,15}", False)
+    floats = free & throughout(r"-?[0-9]{1,15}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?", True) & ~integers
+    pointed = floats & ~throughout(r"[^.]*|-?[1-9][0-9]{0,2}\.[0-9]{3}(?:[eE].*)?", True)
+    pointed[pointed.argmax()] = False  # one is left to vote for the file's decimal mark
+    floats &= throughout("[^.]*", True) | pointed & (options.decimal != ",") & (options.thousands != ".")
+
+    def read(kind: np.ndarray, dtype: type) -> pd.DataFrame:
+        numbers = every[np.repeat(kind, len(cells))].astype("double[pyarrow]").to_numpy(float, na_value=np.nan)
+        return pd.DataFrame(numbers.astype(dtype).reshape(-1, len(cells)).T, columns=list(names[kind]))
+
+    return [read(kind, dtype) for kind, dtype in ((integers, np.int64), (floats, float)) if kind.any()]
 
 
 def _look(column: pd.Series, missing: Collection[str], verbatim: bool) -> _Column:

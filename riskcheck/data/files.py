@@ -13,7 +13,6 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from riskcheck.data.pandas2 import TEXT
 from riskcheck.errors import InputError
 from riskcheck.suite import ReadOptions
 from riskcheck.text import counted
@@ -55,7 +54,7 @@ def text(path: Path, options: ReadOptions) -> str:
         ) from None
 
 
-def delimited(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, str]:
+def delimited(path: Path, options: ReadOptions) -> tuple[pa.Table, str]:
     """The cells, and the separator. Titles and footnotes that have other numbers of fields are left out."""
     content = text(path, options)
     lines = StringIO(content, newline="")
@@ -82,16 +81,22 @@ def delimited(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, str]:
         if row.text.strip(f" \t{separator}") and not (footnote and "\n" not in row.text):
             found = counted(row.actual_columns, "field")
             raise InputError(f"line {row.number} has {found} where the others have {width}. {_ADVICE}")
-    return cells.to_pandas(types_mapper=lambda _: TEXT), separator
+    return cells, separator
 
 
-def sheets(path: Path, options: ReadOptions) -> dict[str, pd.DataFrame]:
+def sheets(path: Path, options: ReadOptions) -> dict[str, pa.Table]:
     chosen = [options.sheet] if options.sheet else None
     source = _with_errors_as_text(path) if path.suffix.lower() in (".xlsx", ".xlsm") else path
     found = pd.read_excel(
         source, chosen, engine="calamine", header=None, skiprows=options.skip, dtype=str, keep_default_na=False
     )
-    return {name: cells.astype(TEXT) for name, cells in found.items()}
+    return {name: _grid(cells) for name, cells in found.items()}
+
+
+def _grid(cells: pd.DataFrame) -> pa.Table:
+    return pa.table(
+        {str(name): pa.array(column.fillna("").tolist(), pa.large_string()) for name, column in cells.items()}
+    )
 
 
 def _is_data(name: PurePath) -> bool:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from riskcheck.data.cells import GAP_WORDS
+from riskcheck.data.cells import GAP_WORDS, flat, in_grid
 from riskcheck.errors import InputError
 
 UNNAMED = "Unnamed: "  # a column without a header, such as a saved index, as pandas names it
@@ -13,29 +14,31 @@ EDGE = 5  # rows at either end that may be something other than records
 _SUMMARY = r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|suma|somme|gesamt\w*|average|mean)\b.{0,20}"
 
 
-def header_of(cells: pd.DataFrame) -> list[str]:
-    return [name.strip() for name in below_header(cells) if not name.startswith(UNNAMED)]
+def header_of(cells: pa.Table) -> list[str]:
+    return [name.strip() for name in below_header(cells).column_names if not name.startswith(UNNAMED)]
 
 
-def below_header(cells: pd.DataFrame) -> pd.DataFrame:
+def below_header(cells: pa.Table) -> pa.Table:
     """Spreadsheets pad titles and blank rows with empty cells, so the header is the first row that is nearly full."""
     filled = _filled(cells)
-    cells = cells.loc[:, filled.any(axis=0)]
+    cells = cells.select(np.flatnonzero(filled.any(axis=0)).tolist())
     counts = filled.sum(axis=1)
-    if cells.empty:
+    if not cells.num_columns:
         return cells
     first = int(((counts >= counts.max() - 1) & (counts > counts.max() / 2)).argmax())
-    header = [name if name.strip() else f"{UNNAMED}{index}" for index, name in enumerate(cells.iloc[first].fillna(""))]
-    return cells.iloc[first + 1 :][counts[first + 1 :] > 0].set_axis(header, axis=1)
+    header = [
+        name if name.strip() else f"{UNNAMED}{index}" for index, name in enumerate(flat(cells[first : first + 1]))
+    ]
+    return cells[first + 1 :].filter(counts[first + 1 :] > 0).rename_columns(header)
 
 
 def own_rows(
-    cells: pd.DataFrame, leave_out: Sequence[int] | None, typed: Callable[[pd.DataFrame], pd.DataFrame]
+    cells: pa.Table, leave_out: Sequence[int] | None, typed: Callable[[pa.Table], pd.DataFrame]
 ) -> pd.DataFrame:
     """The records, `typed`. A row that is beyond doubt a total is left out, and one in doubt is asked about."""
 
     def without(rows: Sequence[int]) -> pd.DataFrame:
-        return typed(cells.drop(cells.index[list(rows)]).reset_index(drop=True))
+        return typed(cells.take(np.delete(np.arange(len(cells)), list(rows))))
 
     if leave_out is not None:
         if beyond := [row for row in leave_out if not -len(cells) <= row < len(cells)]:
@@ -62,25 +65,23 @@ def _doubt(problem: str, rows: list[int]) -> InputError:
     return InputError(f"{problem}. Under `data.read`, set `leave_out: {rows}`, or `leave_out: []` to keep every row")
 
 
-def _matching(cells: pd.DataFrame, pattern: str) -> np.ndarray:
+def _matching(cells: pa.Table, pattern: str) -> np.ndarray:
     """Which cells are this, but for their case and padding."""
-    flat = pd.concat([column for _, column in cells.items()], ignore_index=True)
-    found = flat.str.fullmatch(rf"\s*(?:{pattern})\s*", case=False, na=False)
-    return np.asarray(found, bool).reshape(cells.shape, order="F")
+    return in_grid(flat(cells).str.fullmatch(rf"\s*(?:{pattern})\s*", case=False), cells)
 
 
-def _filled(cells: pd.DataFrame) -> np.ndarray:
-    flat = pd.concat([column for _, column in cells.items()], ignore_index=True)
-    return np.asarray((flat > "") & ~flat.str.isspace().astype(bool), bool).reshape(cells.shape, order="F")
+def _filled(cells: pa.Table) -> np.ndarray:
+    every = flat(cells)
+    return in_grid(every > "", cells) & ~in_grid(every.str.isspace(), cells)
 
 
-def _summaries(cells: pd.DataFrame) -> list[int]:
+def _summaries(cells: pa.Table) -> list[int]:
     """The last rows, counted from the end, that start with a word such as `Total` in a column that has none above."""
     count = min(EDGE, len(cells) // 2)
-    tail = cells.tail(count)
+    tail = cells[-count:]
     labelled = _matching(tail, _SUMMARY) & (_filled(tail).cumsum(axis=1) <= 2)
     rows, columns = np.nonzero(labelled)
-    novel = [not _matching(cells.iloc[:-count, [column]], _SUMMARY).any() for column in columns]
+    novel = [not _matching(cells[:-count].select([int(column)]), _SUMMARY).any() for column in columns]
     return sorted({int(row) - count for row in rows[novel]})
 
 
@@ -94,16 +95,15 @@ def _addends(frame: pd.DataFrame) -> int:
     return int(np.count_nonzero(above, axis=0)[adds_up].max(initial=0))
 
 
-def _holds_units(cells: pd.DataFrame) -> bool:
+def _holds_units(cells: pa.Table) -> bool:
     """Whether the first row has a word in a column of numbers, and no number or other word that marks a record."""
-    head = cells.head(1 + 4 * EDGE)
-    filled = _filled(head) & ~head.isin(GAP_WORDS).to_numpy()
+    head = cells[: 1 + 4 * EDGE]
+    filled = _filled(head) & ~in_grid(flat(head).isin([*GAP_WORDS, "?"]), head)
     digits = _matching(head, r"\W*\d[\d\W]*")
     numeric = (digits[1:] | ~filled[1:]).all(axis=0) & digits[1:].any(axis=0)
-    words = head.iloc[0][filled[0] & numeric]
-    return bool(numeric.sum() > 1 and not digits[0].any() and len(words) and not words.isin(["?"]).all())
+    return bool(numeric.sum() > 1 and not digits[0].any() and (filled[0] & numeric).any())
 
 
-def _ends_in_note(cells: pd.DataFrame) -> bool:
-    counts = _filled(cells.tail(4 * EDGE)).sum(axis=1)
+def _ends_in_note(cells: pa.Table) -> bool:
+    counts = _filled(cells[-4 * EDGE :]).sum(axis=1)
     return bool(counts[-1] == 1 and np.median(counts) > 3)

@@ -1,6 +1,7 @@
 """What differs in pandas 2, which holds text as Python objects where pandas 3 has a type for it."""
 
 import pandas as pd
+import pyarrow as pa
 
 # Text in Arrow's memory, with NaN for a gap. It is the `str` of pandas 3.
 if pd.__version__.startswith("2.2."):
@@ -14,7 +15,12 @@ def as_text(column: pd.Series) -> pd.Series:
     return column.astype(str).astype(TEXT).mask(column.isna())
 
 
+def text_series(cells: pa.ChunkedArray | pa.Array, name: str | None = None) -> pd.Series:
+    return cells.to_pandas(types_mapper=lambda _: TEXT).rename(name)
+
+
 def with_usual_text(frame: pd.DataFrame) -> pd.DataFrame:
     """Text in the type that this pandas reads it as, since a model may pick its columns by their types."""
     usual = pd.Series(["text"]).dtype
-    return frame.astype({name: usual for name, dtype in frame.dtypes.items() if dtype == TEXT})
+    texts = [name for name, dtype in frame.dtypes.items() if dtype == TEXT and dtype != usual]
+    return frame.astype(dict.fromkeys(texts, usual)) if texts else frame

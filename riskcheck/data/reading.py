@@ -1,10 +1,12 @@
 """Reading a table as people save it."""
 
 import json
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from riskcheck.data import files
 from riskcheck.data.cells import Verbatim, typed
@@ -62,18 +64,22 @@ def _read(path: Path, options: ReadOptions, verbatim: Verbatim) -> Table:
         grids = [cells for cells, _ in found]
         semicolons = found[0][1] == ";"
     first, *others = map(below_header, grids)
-    if any(list(other) != list(first) for other in others):
+    header = first.column_names
+    if any(other.column_names != header for other in others):
         raise InputError("the files in this folder have different headers")
-    cells, repeated = _named(pd.concat([first, *others]).rename(columns=str.strip))
-    padded = first.shape[1] > 1 and all(name.startswith(" ") for name in first.columns[1:])
+    names, repeated = _distinct([name.strip() for name in header])
+    cells = pa.concat_tables(each.rename_columns(names) for each in (first, *others))
+    padded = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
     frame = own_rows(cells, options.leave_out, lambda rows: typed(rows, options, verbatim, semicolons))
     return Table(name, frame, from_text=True, repeated=repeated, padded=padded)
 
 
 def _typed_table(name: str, given: pd.DataFrame) -> Table:
-    frame, repeated = _named(given)
+    kept = [level for level in given.index.names if level is not None and level not in given]
+    frame = (given.reset_index(kept) if kept else given).reset_index(drop=True)
+    names, repeated = _distinct([str(column) for column in frame.columns])
     own_names = {str(column): column for column in given if not isinstance(column, str)}
-    return Table(name, frame, own_names=own_names, repeated=repeated)
+    return Table(name, frame.set_axis(names, axis=1), own_names=own_names, repeated=repeated)
 
 
 def _records(text: str) -> pd.DataFrame:
@@ -83,9 +89,9 @@ def _records(text: str) -> pd.DataFrame:
     return pd.DataFrame([json.loads(line) for line in text.split("\n") if line.strip()])
 
 
-def _data_sheet(sheets: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def _data_sheet(sheets: dict[str, pa.Table]) -> pa.Table:
     """The widest sheet. One that has none of its headers is notes; one that has some might be the table as well."""
-    headers = {name: {text.casefold() for text in header_of(cells)} for name, cells in sheets.items() if cells.size}
+    headers = {name: {text.casefold() for text in header_of(cells)} for name, cells in sheets.items() if len(cells)}
     widest = max(headers.values(), key=len, default=set())
     tables = [name for name, header in headers.items() if header & widest or len(header) == len(widest)]
     if len(tables) != 1:
@@ -95,11 +101,11 @@ def _data_sheet(sheets: dict[str, pd.DataFrame]) -> pd.DataFrame:
     return sheets[tables[0]]
 
 
-def _named(frame: pd.DataFrame) -> tuple[pd.DataFrame, frozenset[str]]:
-    """The frame with a text for each column's name, and the names that it repeated. Repeats are `x.1`, as in pandas."""
-    kept = [name for name in frame.index.names if name is not None and name not in frame]
-    frame = (frame.reset_index(kept) if kept else frame).reset_index(drop=True)
-    names = pd.Series([str(name) for name in frame.columns], dtype=object)
-    turns = names.groupby(names).cumcount()
-    distinct = [f"{name}.{turn}" if turn else name for name, turn in zip(names, turns, strict=True)]
-    return frame.set_axis(distinct, axis=1), frozenset(names[turns > 0])
+def _distinct(names: list[str]) -> tuple[list[str], frozenset[str]]:
+    """The names with each repeat numbered, `x.1` as in pandas, and those that were repeated."""
+    turns: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        distinct.append(f"{name}.{turns[name]}" if turns[name] else name)
+        turns[name] += 1
+    return distinct, frozenset(name for name, count in turns.items() if count > 1)

@@ -86,12 +86,12 @@ def frozen_blanks(findings: Findings) -> Uncovered:
     return _blank_flips(findings, beyond & [feature.cost_is_inferred for feature in space.features])
 
 
-def blank_flip_rates(findings: Findings, most_queries: float) -> tuple[dict[str, float], int]:
+def blank_flip_rates(findings: Findings, among: np.ndarray, most_queries: float) -> tuple[dict[str, float], int]:
     """For each field whose blank the budget does not cover, the share of rows that it flips alone; and their number."""
     problem = findings.problem
     space = findings.problem.space
     covered = space.may_blank & (space.cost.jumps <= problem.max_cost)
-    indices = np.flatnonzero(space.changeable & ~covered).tolist()
+    indices = np.flatnonzero(among & space.changeable & ~covered).tolist()
     count = int(min(max(most_queries / max(len(indices), 1), 10), ROWS_LEFT_BLANK))
     chosen = findings.sample(count)
     with problem.victim.spending("coverage"):

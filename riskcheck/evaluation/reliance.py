@@ -7,18 +7,22 @@ from riskcheck.evaluation.coverage import blank_flip_rates
 from riskcheck.problem import Problem
 from riskcheck.results.result import FieldReach
 from riskcheck.space import Feature
+from riskcheck.space.domain import greatest
 from riskcheck.space.feature import changed
 
 VALUES_TRIED = 64
 MOST_QUERIES = 300_000
+MOST_CELLS = 4_000_000  # fields tried × all fields: in a very wide table, only those that edits use most are tried
 
 
 def with_lone_flips(findings: Findings, fields: list[FieldReach]) -> list[FieldReach]:
     """Adds the share of rows that each field flips alone: if it is out of the budget's reach, and if left blank."""
     problem = findings.problem
     features = findings.problem.space.features
-    blanks, left_blank = blank_flip_rates(findings, min(findings.spare_queries / 8, MOST_QUERIES))
-    tried = {j: _values(features[j]) for j, field in enumerate(fields) if field.status == "out of reach"}
+    uses = changed(problem.rows, findings.best.rows).sum(axis=0) + problem.space.changeable
+    among = greatest(uses, MOST_CELLS // len(features))
+    blanks, left_blank = blank_flip_rates(findings, among, min(findings.spare_queries / 8, MOST_QUERIES))
+    tried = {j: _values(features[j]) for j, field in enumerate(fields) if among[j] and field.status == "out of reach"}
     queries_a_row = max(sum(map(len, tried.values())), 1)
     count = int(min(max(MOST_QUERIES / queries_a_row, 100), findings.spare_queries / 3 / queries_a_row))
     sample = problem[findings.sample(count)]

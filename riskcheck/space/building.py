@@ -31,8 +31,8 @@ def build_space(
 
     `inputs` are each model's, the candidate's first. Features that play no part for a model are locked for it.
     """
-    each = [_specs(suite, list(reference.frame), own) for own in inputs]
-    specs = _specs(suite, list(reference.frame), [column for own in inputs for column in own])
+    each = [_specs(suite, dict.fromkeys(reference.frame), own) for own in inputs]
+    specs = _specs(suite, dict.fromkeys(reference.frame), [column for own in inputs for column in own])
     if len(specs) > MOST_FEATURES:
         raise InputError(f"{reference.name}: found {len(specs):,} features; the limit is {MOST_FEATURES:,}")
     for table in (reference, audit):
@@ -76,7 +76,7 @@ def _bounds_if_derived(name: str, spec: FeatureSpec) -> list[str]:
     return [f"`{name}` {sign} {end!r}" for sign, end in ((">=", spec.min), ("<=", spec.max)) if end is not None]
 
 
-def _specs(suite: Suite, columns: list[str], inputs: Sequence[str]) -> dict[str, FeatureSpec]:
+def _specs(suite: Suite, columns: Collection[str], inputs: Sequence[str]) -> dict[str, FeatureSpec]:
     groups = {column: name for name, spec in suite.features.items() for column in spec.one_hot or ()}
     exact = {name: spec for name, spec in suite.features.items() if spec.one_hot or name in columns}
     patterns = {name: spec for name, spec in suite.features.items() if name not in exact}

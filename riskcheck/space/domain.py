@@ -107,7 +107,8 @@ class Domain:
         return tied, Domain(renumbered, tuple(constraint.among(places) for constraint in self.constraints), self.norm)
 
     def locking(self, names: Collection[str]) -> Self:
-        features = tuple(replace(f, change="never") if f.name in names else f for f in self.features)
+        locked = set(names)
+        features = tuple(replace(f, change="never") if f.name in locked else f for f in self.features)
         return replace(self, features=features)
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:

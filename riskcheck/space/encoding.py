@@ -32,6 +32,8 @@ def encode(feature: Feature, table: pd.DataFrame) -> np.ndarray:
 
 
 def as_floats(column: pd.Series) -> np.ndarray:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu":
+        return column.to_numpy(float)
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     if np.isfinite(values).all():
         return values

@@ -19,9 +19,9 @@ from riskcheck.suite.inheritance import Draft, extended
 from riskcheck.suite.schema import Lines, Suite, locate
 from riskcheck.text import suggestion, without_credentials
 
-MOST_BYTES = 1_000_000
-MOST_NODES = 200_000
-MOST_CHARACTERS = 2_000_000
+MOST_BYTES = 16_000_000
+MOST_NODES = 800_000
+MOST_CHARACTERS = 16_000_000
 MOST_DEPTH = 20
 MOST_PARENTS = 20
 

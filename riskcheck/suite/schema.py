@@ -30,8 +30,8 @@ from riskcheck.errors import InputError
 from riskcheck.suite import scores
 from riskcheck.suite.numbers import NUMBER, PERCENTAGE, as_share, is_number, percent_of
 
-MOST_FEATURES = 5_000
-MOST_CONSTRAINTS = 5_000
+MOST_FEATURES = 50_000
+MOST_CONSTRAINTS = 50_000
 MOST_LEVELS = 10_000
 MOST_BANDS = 100
 AUTO = "auto"  # as `model.environment`

@@ -103,3 +103,16 @@ def test_the_digest_sees_the_last_row():
     frame = pd.DataFrame({"a": np.arange(20_000)})
     first, second = (read_table(each, "audit", ReadOptions()) for each in (frame, frame.replace(19_999, 0)))
     assert first.digest != second.digest
+
+
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}, {"missing": ["-9"]}])
+def test_a_wide_table_reads_as_a_narrow_one(options):
+    kinds = ["1|-9|007", "1||3", "0.5|1.25|2", "1e-3|2|3", "1.250|2.500|", "x|1|2", "||", "1.0|2.0|3.0", "1|NA|2"]
+    rows = list(zip(*(kind.split("|") for kind in kinds), strict=True))
+
+    def repeated(times):
+        header = [f"c{index}" for index in range(times * len(kinds))]
+        return read("\n".join(map(",".join, [header, *(row * times for row in rows)])), leave_out=[], **options).frame
+
+    narrow, wide = repeated(1), repeated(15)
+    pd.testing.assert_frame_equal(wide.iloc[:, -len(kinds) :].set_axis(narrow.columns, axis=1), narrow)

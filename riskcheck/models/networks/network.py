@@ -17,6 +17,7 @@ from riskcheck.models.networks.lookups import with_lookups
 from riskcheck.models.networks.tracing import trace
 from riskcheck.space import Space
 
+MOST_TRACED_INPUTS = 5_000  # tracing holds a square matrix of them
 WORTH_A_GPU = 100_000  # weights; a smaller network is quicker on the CPU
 
 
@@ -55,6 +56,8 @@ class Network(torch.nn.Module):
         """The core's layers, and the columns that they read. Raises `Opaque` unless both are known exactly."""
         if self.columns.doubt:
             raise Opaque(self.columns.doubt)
+        if len(self.columns.sources) > MOST_TRACED_INPUTS:
+            raise Opaque(f"it has more than {MOST_TRACED_INPUTS:,} inputs")
         layers, lookups = self._trace(self.probabilities)
         return with_lookups(self.columns, lookups, space, known), layers
 

@@ -25,6 +25,7 @@ Feed = Callable[[np.ndarray], Any]  # from encoded rows to an array, a frame or 
 
 MOST_ENUMERATED = 20_000
 MOST_PROBED = 200_000_000  # values in one feature's table
+WIDE = 200  # features
 CELLS_A_PROBE = 2_000_000
 
 
@@ -84,6 +85,8 @@ class ColumnMap:
         ends = [np.unique(pieces.ends) for pieces in self.pieces]
         if len(ends[widest := np.argmax([len(each) for each in ends])]) * len(self.resting) > 2 * MOST_PROBED:
             raise Opaque(f"`{self.space.names[widest]}` has too many values to probe")
+        if (found := self._sources_by_halves(ends)) is not None:
+            return found
         owners = np.repeat(np.arange(len(ends)), [len(each) for each in ends])
         values = np.concatenate(ends)
         drives = np.zeros((len(ends), len(self.resting)), bool)
@@ -98,6 +101,33 @@ class ColumnMap:
             first, second = np.flatnonzero(drives[:, shared.argmax()])[:2]
             raise Opaque(f"its preprocessing mixes `{self.space.names[first]}` with `{self.space.names[second]}`")
         return np.where(drives.any(axis=0), drives.argmax(axis=0), -1)
+
+    def _sources_by_halves(self, ends: list[np.ndarray]) -> np.ndarray | None:
+        """`sources` of a wide table in few probes; None if that saves little, or some column has no single source.
+
+        For each bit of a feature's number, one probe moves the features that have it and another those that do not.
+        A column with one source moves in one probe of each pair, which spells that number. If it also moves to the same
+        value each time, the other features had no say: each was moved apart from the source in some pair.
+        """
+        count = len(ends)
+        bits = np.arange(count) >> np.arange(count.bit_length())[:, None] & 1 == 1
+        turns = max(map(len, ends))
+        if count < WIDE or 2 * len(bits) * turns > sum(map(len, ends)):
+            return None
+        own = self.known[0]
+        found = np.full(len(self.resting), -1)
+        for turn in range(turns):
+            moved = np.array([each[turn] if turn < len(each) else value for each, value in zip(ends, own, strict=True)])
+            ones, zeros = np.split(self.columns(np.where(np.vstack([bits, ~bits]), moved, own)), 2)
+            by_ones, by_zeros = differ(ones, self.resting), differ(zeros, self.resting)
+            driven = (by_ones | by_zeros).any(axis=0)
+            values = np.where(by_ones, ones, zeros)
+            numbers = (1 << np.arange(len(bits))) @ by_ones
+            single = ((by_ones != by_zeros) & ~differ(values, values[0])).all(axis=0) & (numbers < count)
+            if (driven & ~(single & ((found < 0) | (found == numbers)))).any():
+                return None
+            found[driven] = numbers[driven]
+        return found
 
     @cached_property
     def strands(self) -> list[Strand]:

@@ -8,9 +8,11 @@ import torch
 from riskcheck.models.decision import as_logits
 from riskcheck.problem import Problem
 from riskcheck.search.networks.attack.descent import PartialRelaxation
-from riskcheck.search.networks.grids import least_step
+from riskcheck.space import Feature
 
 ROWS = 16
+MOST_ALONE = 1000  # features tried one by one; more are moved in this many groups:
+GROUPS = 16
 SLICES = 8  # of each trial move
 WORST_MISS = 0.25  # the share of a feature's effect that its gradient may fail to explain
 
@@ -30,23 +32,25 @@ def misleading_features(problem: Problem, network: torch.nn.Module, trusted: Col
     goal = problem.goal[owners]
     before = victim.scores(old)
     found = []
-    for j in np.setdiff1d(np.flatnonzero(relaxation.ordered), list(trusted)):
-        feature = problem.space.features[j]
+    tried = np.setdiff1d(np.flatnonzero(relaxation.ordered), list(trusted))
+    for group in np.array_split(tried, len(tried) if len(tried) <= MOST_ALONE else GROUPS) if len(tried) else ():
         moved = old.copy()
-        size = np.maximum(feature.scale * np.tile([0.02, 0.1, 0.3, 1], len(problem)), least_step(feature))
-        moved[:, j] = feature.snap(old[:, j], old[:, j] + size * random.choice([-1, 1], len(old)))
+        shares = np.tile([0.02, 0.1, 0.3, 1], len(problem))[:, None] / np.sqrt(len(group))
+        sizes = np.maximum(problem.space.scales[group] * shares, relaxation.steps[group])
+        wanted = old[:, group] + sizes * random.choice([-1, 1], sizes.shape)
+        moved[:, group] = problem.space.blocks.of(group).apply(Feature.snap, old[:, group], wanted)
         move = np.nan_to_num(moved - old)
         after = victim.scores(relaxation.derived(old, moved))
         explained = np.zeros(len(old))
         for share in (np.arange(SLICES) + 0.5) / SLICES:
             _, slopes = relaxation.gradients.slope(relaxation.derived(old, old + share * move), goal)
-            explained += slopes[:, j] * move[:, j]
+            explained += (slopes[:, group] * move[:, group]).sum(axis=1)
         real = goal.lead(as_logits(after)) - goal.lead(as_logits(before))
         # The model's own probabilities lose their precision near 0 and 1.
         readable = (np.minimum(before, after).min(axis=1) > 1e-5) | victim.model.gives_score
         missed = np.abs(real - explained / SLICES)[readable].sum()
         if missed > WORST_MISS * np.abs(real[readable]).sum() + len(old) * victim.model.margin:
-            found.append(feature.name)
+            found += [problem.space.names[j] for j in group]
     return found
 
 

@@ -13,6 +13,7 @@ FINE_STEP = 0.004  # a step smaller than this share of the whole edit can simply
 FEW_VALUES = 12  # a coarse feature with no more than this tries each, and any other its next step
 SPREAD_VALUES = 6
 MOST_TIED = 8  # fine features under constraints that are rounded one by one
+MOST_FEATURES = 1000  # tried in one turn
 MOST_LEVELS = 64  # tried for one feature in one turn
 CELLS_A_ROW = 20_000  # in the neighbours that a row tries in one turn
 
@@ -63,9 +64,8 @@ def neighbours(
     power = min(space.norm, 2)
     others = ((spent**power).sum(axis=1, keepdims=True) - spent**power) * (space.norm <= 2)
     found = []
-    for j, feature in enumerate(space.features):
-        if not feature.changeable:
-            continue
+    for j in _worth_trying(relaxation, candidates, edited, random):
+        feature = space.features[j]
         # Each option is a value for every candidate, or inf where it does not apply.
         options = [np.full(len(candidates), value) for value in _jumps(feature, relaxation.ordered[j], random)]
         if relaxation.ordered[j]:  # a number jumps only to or from a gap
@@ -94,6 +94,20 @@ def neighbours(
     children.points[cells] = moves[:, 2]
     children.pinned[cells] = True
     return children
+
+
+def _worth_trying(
+    relaxation: PartialRelaxation, candidates: Candidates, edited: np.ndarray, random: np.random.Generator
+) -> list[int]:
+    """The changeable features. Of very many: some with steep gradients, and some with choices to make or to undo."""
+    space = relaxation.space
+    features = np.flatnonzero(space.changeable)
+    if len(features) > MOST_FEATURES:
+        slopes = relaxation.gradients.slope(candidates.points, candidates.goal)[1] / relaxation.units[candidates.owners]
+        steepest = features[np.argsort(-np.abs(slopes).max(axis=0)[features])]
+        discrete = np.flatnonzero(space.changeable & (~relaxation.ordered | space.may_blank | edited.any(axis=0)))
+        features = np.union1d(steepest[: MOST_FEATURES // 2], random.permutation(discrete)[: MOST_FEATURES // 2])
+    return list(features.tolist())
 
 
 def _likeliest(
