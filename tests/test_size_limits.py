@@ -22,7 +22,7 @@ CASES = {
     "constraints": (f"{SUITE}constraints: [{'a,' * 50_001}]", "at most 50000"),
     "deep-rule": (f"{SUITE}constraints: [{'debt*' * 1900}1 > 0]", "at most 100 deep"),
     "chained-rule": (f"{SUITE}constraints: [{'0 < (' * 40}debt{') < 1' * 40}]", "at most 10,000 operands"),
-    "features": (SUITE.replace("reference.csv", "wide.parquet"), "the limit is 50,000"),
+    "features": (SUITE.replace("reference.csv", "wide.csv"), "the limit is 50,000"),
     "levels": (SUITE.replace("reference.csv", "levels.parquet"), "may have 10,000 levels"),
     "segments": (SUITE.replace("flip_rate <= 0.20", "{check: flip_rate <= 0.2, by: loan}"), "at most 200 segments"),
 }
@@ -31,12 +31,12 @@ CASES = {
 def test_each_limit_is_held_under_a_memory_cap():
     loans.project()
     Path("model.py").write_text("def load():\n    return lambda rows: 1 - rows['income'] / 100\n")
-    loans.table(2).join(pd.DataFrame(np.zeros((2, 50_000))).add_prefix("x")).to_parquet("wide.parquet")
+    loans.table(2).join(pd.DataFrame(np.zeros((2, 50_000))).add_prefix("x")).to_csv("wide.csv", index=False)
     loans.table(20_000).eval("region = loan").to_parquet("levels.parquet")
     for name, (text, _) in CASES.items():
         Path(name).write_text(text)
     process = loans.start("run", *CASES, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP)))
     refusals = [line for line in process.communicate()[0].splitlines() if line.startswith("riskcheck:")]
-    assert process.returncode == 2
+    assert process.returncode == 2, "\n".join(refusals)
     for refusal, (_, expected) in zip(refusals, CASES.values(), strict=True):
         assert expected in refusal

@@ -24,7 +24,9 @@ from riskcheck.space.constraints.expressions import TOLERANCE, Expression
 from riskcheck.space.constraints.families import Family, families
 from riskcheck.space.constraints.tape import Tape
 from riskcheck.space.cost import Cost
-from riskcheck.space.feature import Feature, changed
+from riskcheck.space.feature import Feature, changed, plain_type
+
+MANY_COLUMNS = 200
 
 
 @dataclass(frozen=True)
@@ -117,10 +119,26 @@ class Domain:
 
     def decode(self, rows: np.ndarray, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """Raw values. Numbers come in NumPy's types, and floats in full precision."""
+        columns = list(columns or self.columns)
+        together, apart = self._by_type
         found: dict[str, np.ndarray] = {}
-        for feature, values in zip(self.features, rows.T, strict=True):
-            found |= encoding.decode(feature, values)
-        return pd.DataFrame({column: found[column] for column in columns or self.columns}, copy=False)
+        for index in apart:
+            found |= encoding.decode(self.features[index], rows[:, index])
+        if not together:
+            return pd.DataFrame({column: found[column] for column in columns}, copy=False)
+        parts = [part for dtype, at, names in together for part in encoding.decode_alike(rows[:, at], names, dtype)]
+        return pd.concat([pd.DataFrame(found, index=range(len(rows))), *parts], axis=1)[columns]
+
+    @cached_property
+    def _by_type(self) -> tuple[list[tuple[np.dtype, list[int], np.ndarray]], list[int]]:
+        """Each type that so many plain numbers have that they are decoded together, with those; then the rest."""
+        alike = defaultdict(list)
+        for index, feature in enumerate(self.features):
+            if not (feature.levels or feature.calendar):
+                alike[plain_type(feature.dtype)].append(index)
+        names = np.array(self.names, object)
+        together = [(dtype, at, names[at]) for dtype, at in alike.items() if len(at) > MANY_COLUMNS]
+        return together, sorted(set(range(len(names))).difference(*(at for _, at, _ in together)))
 
     def matrix(self, rows: np.ndarray, columns: Sequence[str]) -> np.ndarray:
         """The columns as floats, with each level as its index and each dummy as 0 or 1."""

@@ -81,6 +81,14 @@ def decode(feature: Feature, values: np.ndarray) -> dict[str, Any]:
     return {feature.name: pd.Series(feature.levels, dtype=own).array.take(codes, allow_fill=True)}
 
 
+def decode_alike(values: np.ndarray, names: np.ndarray, dtype: np.dtype) -> list[pd.DataFrame]:
+    """`decode` for many columns of numbers: those that fit the table's own type, and the others."""
+    with np.errstate(invalid="ignore"):
+        narrow = values.astype(dtype) if dtype.kind in "iub" else values
+    fits = (narrow == values).all(axis=0)
+    return [pd.DataFrame(each[:, at], columns=names[at], copy=False) for each, at in ((narrow, fits), (values, ~fits))]
+
+
 def _typed(values: np.ndarray, dtype: Any) -> np.ndarray:
     """The table's own integer or Boolean type, wherever the values fit it."""
     dtype = plain_type(dtype)
