@@ -20,7 +20,7 @@ from riskcheck.space.importance import amount_importance, pearson_importance
 from riskcheck.space.space import Space
 from riskcheck.space.tariff import Tariff
 from riskcheck.suite import FeatureSpec, Suite
-from riskcheck.suite.schema import MOST_FEATURES
+from riskcheck.suite.schema import MOST_FEATURES, matching_patterns
 from riskcheck.text import listed, suggestion
 
 
@@ -89,7 +89,7 @@ def _specs(suite: Suite, columns: Collection[str], inputs: Sequence[str]) -> dic
                 raise suite.error("features", name, message=f"`{column}` is already a dummy of `{groups[column]}`")
 
     def stated(name: str) -> FeatureSpec | None:
-        matching = [pattern for pattern in patterns if fnmatchcase(name, pattern)]
+        matching = matching_patterns(name, patterns)
         if name not in exact and any(patterns[other] != patterns[matching[0]] for other in matching):
             problem = f"`{name}` also matches `{matching[0]}`; give it an entry of its own"
             raise suite.error("features", matching[-1], message=problem)

@@ -1,7 +1,7 @@
 """Every key that a suite may hold."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from fnmatch import fnmatchcase
@@ -469,7 +469,7 @@ class Suite(Section):
 
     def feature(self, column: str) -> FeatureSpec | None:
         """The entry under a column's own name, else under the first pattern that it matches."""
-        matching = (spec for pattern, spec in self.features.items() if fnmatchcase(column, pattern))
+        matching = (self.features[pattern] for pattern in matching_patterns(column, self.features))
         return self.features.get(column) or next(matching, None)
 
     def error(self, *keys: str | int, message: str) -> InputError:
@@ -492,6 +492,12 @@ PATH_KEYS = {("model", "environment"), ("baseline", "environment")} | {
     for key, field in spec.model_fields.items()
     if Place in get_args(field.annotation)
 }
+
+
+def matching_patterns(column: str, patterns: Iterable[str]) -> list[str]:
+    """`*` stands for the rest, so any other pattern outranks it."""
+    matching = [pattern for pattern in patterns if fnmatchcase(column, pattern)]
+    return [pattern for pattern in matching if pattern != "*"] or matching
 
 
 def locate(path: Path | None, lines: Lines, keys: tuple[str | int, ...]) -> str:

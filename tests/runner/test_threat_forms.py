@@ -189,3 +189,10 @@ def test_a_child_may_lock_a_field_but_not_give_a_tolerance_to_one_left_locked(wr
     child.write_text("name: child\nextends: suite.yaml\nfeatures:\n  years: {tolerance: 2}\n")
     with pytest.raises(InputError, match=r"child.yaml:4: features.years.tolerance: `years` is locked"):
         load_suite(child)
+
+
+def test_a_pattern_outranks_the_one_for_the_rest():
+    table = pd.DataFrame({"bureau_a": range(20), "bureau_b": range(20), "age": range(20)})
+    features = {"*": {"change": "never"}, "bureau_*": {"tolerance": 2}}
+    problem = problem_for(lambda rows: 1 * (rows["age"] > 9), table, spec={"output": "labels"}, features=features)
+    assert problem.space.changeable.tolist() == [True, True, False]
