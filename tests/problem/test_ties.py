@@ -68,7 +68,7 @@ def test_a_searched_pass_on_a_network_must_survive_near_misses():
     layer = torch.nn.Linear(1, 1)
     layer.load_state_dict({"weight": torch.ones(1, 1) / 100, "bias": torch.tensor([-0.495])})
     model, keys = (
-        torch.nn.Sequential(layer, torch.nn.Tanh()),
+        torch.nn.Sequential(layer, torch.nn.Softsign()),
         {"features": {"income": UNIT}, "spec": {"output": "logits"}},
     )
     near, far = (audited(model, pd.DataFrame({"income": [income] * 40}), incomes(), **keys) for income in (39, 30))

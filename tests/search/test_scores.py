@@ -224,12 +224,13 @@ def test_a_perceptron_on_a_scaled_target_is_bounded():
     assert_sound(pose(TransformedTargetRegressor(mlp, transformer=StandardScaler()).fit(X, PRICES), X, "a fall"), 0.8)
 
 
-def test_a_network_that_ends_in_a_curve_is_searched_by_its_gradients():
+def test_a_network_that_ends_in_a_curve_is_searched_and_bounded():
     features = {"branch": {"type": "integer", "step": 10}, "*": {"step": 1}}
     problem = pose(torch.nn.Sequential(network(1, 2, 0), torch.nn.Softplus()), GRID, "a fall", features=features)
     edits, proposal = solve(problem)
-    assert proposal.lower_bounds is None and "gradients" in proposal.method
-    np.testing.assert_allclose(edits.perceptibility, brute_force(problem), rtol=1e-6)
+    least = brute_force(problem)
+    assert (proposal.lower_bounds <= least).all() and np.median(proposal.lower_bounds / least) > 0.9
+    np.testing.assert_allclose(edits.perceptibility, least, rtol=1e-6)
 
 
 def test_a_skorch_regressor_is_bounded():

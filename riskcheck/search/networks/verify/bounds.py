@@ -30,6 +30,7 @@ WORK_AT_THE_BUDGET = 2e10  # for each row
 WORK_AT_OTHER_RADII = 1e9  # for all of a row's together
 WORK_WHILE_LOOSE = 4e9  # beside that, while a row's bound is below LOOSE times its best flip
 LOOSE = 0.76
+EASY = 0.08  # a proof that took this share of the work left
 MOST_RADII = 6
 TIGHT_ENOUGH = 0.95  # a bound at this share of the best flip is left as it is
 
@@ -73,19 +74,30 @@ def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], co
     left = np.full(len(problem), WORK_AT_OTHER_RADII * problem.effort)
     reserve = np.where(np.isinf(costs), 0, WORK_WHILE_LOOSE * problem.effort)
     going = costs > 0
+    easy = np.zeros(len(problem), bool)
     for _ in range(MOST_RADII):
-        # Grow while there is no upper end. Else try between the two ends, more boldly if the upper one is no flip.
-        radii = np.where(np.isinf(failed), 4 * proved, np.maximum(0.64 * failed, proved + 0.4 * (failed - proved)))
-        radii = np.where(failed < costs, proved + 0.6 * (failed - proved), radii)
+        radii = _next_radii(proved, failed, costs, easy)
         radii = np.where(np.isinf(failed) & (radii > widest / 8), widest, radii)
-        radii = np.where((proved < LOOSE * costs) & (radii < 0.8 * costs), np.minimum(radii, LOOSE * costs), radii)
-        spent = attempt(np.flatnonzero(going & (proved < widest)), radii, 0.7 * (left + reserve))
+        extra = reserve * (radii <= LOOSE * costs)
+        spent = attempt(np.flatnonzero(going & (proved < widest)), radii, 0.7 * (left + extra))
         left -= spent
-        reserve *= proved < LOOSE * costs
+        easy = (proved == radii) & (spent < EASY * left)
         # The next radius costs more after a success, and less after a failure.
-        going &= np.where(proved == radii, left + reserve > 2 * spent, proved < 0.7 * failed)
-        going &= (left + reserve > 0) & (proved < TIGHT_ENOUGH * costs)
+        loose = proved < LOOSE * costs
+        work = left + reserve * loose
+        going &= np.where(proved == radii, work > 2 * spent, (proved < 0.7 * failed) | loose & (radii > LOOSE * costs))
+        going &= (work > 0) & (proved < TIGHT_ENOUGH * costs)
     return Proposal(hints, np.where(proved >= widest, np.inf, proved))
+
+
+@np.errstate(invalid="ignore")
+def _next_radii(proved: np.ndarray, failed: np.ndarray, costs: np.ndarray, easy: np.ndarray) -> np.ndarray:
+    """Between the two ends: boldly if the last proof was `easy`, or the upper end is no flip. With none, they grow."""
+    bold = easy | (failed < costs)
+    radii = np.maximum(proved + np.where(bold, 0.6, 0.4) * (failed - proved), 0.64 * failed * ~bold)
+    capped = (proved < LOOSE * costs) & ~easy & (radii < 0.8 * costs)
+    radii = np.minimum(radii, np.where(capped, LOOSE, 1.005 * TIGHT_ENOUGH) * costs)
+    return np.where(np.isinf(failed), 4 * proved, radii)
 
 
 def _ways(problem: Problem) -> list[Conditions]:

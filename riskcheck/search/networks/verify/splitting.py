@@ -157,8 +157,9 @@ def _blame(
         illegal = max(illegal, min(abs(z[j]), abs(z[j] - (high if z[j] > 0 else low)))) if is_open else illegal
         illegal *= illegal > 1e-3 * step
         unsettled = 1e-3 * (high - low) * (len(units) > 1)  # the descent on β stops short, by less in a smaller box
-        halved = sparse and not is_open and high - low > 2.5 * step  # half of a ball is nearly as wide as the whole
-        score = scores[j] * (0.5 if halved else 1.0) + abs(c[j]) * (illegal + unsettled)
+        halved = not is_open and high - low > 2.5 * step
+        removed = (0.25 if sparse else 0.5) if halved else 1.0  # half of a ball is nearly as wide as the whole
+        score = scores[j] * removed + abs(c[j]) * (illegal + unsettled)
         scores[j] = score if is_open or several else 0.0
         divisible += scores[j] > 0
         owner = j if moves[j, FEATURE] >= 0 else owner
