@@ -235,3 +235,8 @@ def test_a_float64_network_may_read_the_difference_of_two_large_values():
     features = {"opened": locked, "sent": locked, "amount": {"step": 0, "min": -99, "max": 99, "scale": 1}}
     _, found = attack(problem_for(linear([[-1, 1, 1]], [-30]).double(), table, features=features))
     assert found == pytest.approx(30 - np.arange(20), abs=0.01)
+
+
+def test_a_budget_just_short_of_the_flip_stays_proved():
+    proposal, found = attack(continuous(linear([[1]], [-1]), pd.DataFrame({"x0": [0.0, 0.0]}), budget=0.99))
+    assert (proposal.lower_bounds > 0.99).all() and (proposal.lower_bounds < found).all()

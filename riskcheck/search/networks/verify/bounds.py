@@ -73,7 +73,7 @@ def lower_bounds(problem: Problem, columns: Columns, layers: Sequence[Layer], co
     widest = _widest(problem)
     left = np.full(len(problem), WORK_AT_OTHER_RADII * problem.effort)
     reserve = np.where(np.isinf(costs), 0, WORK_WHILE_LOOSE * problem.effort)
-    going = costs > 0
+    going = proved < TIGHT_ENOUGH * costs
     easy = np.zeros(len(problem), bool)
     for _ in range(MOST_RADII):
         radii = _next_radii(proved, failed, costs, easy)
