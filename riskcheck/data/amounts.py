@@ -16,13 +16,13 @@ _AMOUNT = rf"(?:[-+( ]|{UNIT})*[.,]?[0-9][0-9., ']*(?:[eE][-+]?[0-9]+)?(?:[-) ]|
 TRUTHS = {"yes": True, "y": True, "true": True, "t": True, "no": False, "n": False, "false": False, "f": False}
 
 
-def read(column: pd.Series, options: ReadOptions, numeric: bool) -> pd.Series | None:
+def read(column: pd.Series, options: ReadOptions, truths: bool = False) -> pd.Series | None:
     """The numbers that a column of text stands for; None if it has words, or can be read in two ways.
 
-    Yes and no are read only if the column is known to be `numeric`.
+    Yes and no are read only with `truths`, for a column that is known to hold 0 and 1.
     """
-    if numeric and (truths := _truths(column)) is not None:
-        return truths
+    if truths and (flags := _truths(column)) is not None:
+        return flags
     if not _plain(column.dropna().head(SAMPLE)).dropna().str.fullmatch(_AMOUNT).all():
         return None
     cells = _plain(column)
@@ -49,6 +49,8 @@ def advice(cell: str) -> str:
         return f'Mend the formula, or read it as a gap with `missing: ["{cell.strip()}"]` under `data.read`.'
     if "%" in cell:
         return "If the whole column is in percent, set `data.read.percent`: `fraction` reads 5% as 0.05, `number` as 5."
+    if cell.strip().lower() in TRUTHS:
+        return "Yes and no are read only where the column's numbers are 0 and 1. Save it as the model takes it."
     if is_amount(cell):
         return "If the column has one currency and no words, set `decimal` or `thousands` under `data.read`."
     return "If that means a gap, list it in `missing` under `data.read`."
@@ -62,6 +64,7 @@ def _plain(column: pd.Series) -> pd.Series:
     """Without padding, gap words, and the typographic forms of digits, spaces and signs."""
     cells = column.astype(TEXT).str.normalize("NFKC").astype(TEXT).str.strip()
     cells = cells.str.replace("−", "-").str.replace("’", "'")
+    cells = cells.str.replace(rf"^({UNIT}) *-$|^- *({UNIT})$", r"\1\2 0", regex=True)  # an accountant's zero
     return cells.mask(cells.isin(["", *GAP_WORDS]))
 
 

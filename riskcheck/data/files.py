@@ -4,7 +4,7 @@ import csv
 import json
 import lzma
 from collections import Counter
-from io import BytesIO, StringIO
+from io import BytesIO, TextIOWrapper
 from itertools import islice
 from pathlib import Path, PurePath
 from zipfile import ZipFile
@@ -45,7 +45,7 @@ def format_suffix(path: Path) -> str:
 def text(path: Path, options: ReadOptions) -> str:
     content = _unpacked(path)
     try:
-        return content.decode(options.encoding or json.detect_encoding(content)).removeprefix("\ufeff")
+        return content.decode(_encoding(content, options.encoding)).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(
@@ -56,8 +56,8 @@ def text(path: Path, options: ReadOptions) -> str:
 
 def delimited(path: Path, options: ReadOptions) -> tuple[pa.Table, str]:
     """The cells, and the separator. Titles and footnotes that have other numbers of fields are left out."""
-    content = text(path, options)
-    lines = StringIO(content, newline="")
+    content = text(path, options).encode()
+    lines = TextIOWrapper(BytesIO(content), "utf-8", newline="")
     sample = list(islice(lines, options.skip, (options.skip or 0) + SAMPLE_LINES))
     separator = options.separator or _separator("".join(sample))
     skip, width = _extent(sample, separator)
@@ -71,7 +71,7 @@ def delimited(path: Path, options: ReadOptions) -> tuple[pa.Table, str]:
 
     block = max(2**20, 100 * max(map(len, sample)))  # a row must fit in one
     cells = arrow_csv.read_csv(
-        pa.py_buffer(content.encode()),
+        pa.py_buffer(content),
         arrow_csv.ReadOptions(use_threads=False, skip_rows=skip, column_names=names, block_size=min(block, 2**30)),
         arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=note),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, "large_string")),
@@ -116,6 +116,14 @@ def _unpacked(path: Path) -> bytes:
         if len(members) != 1:
             raise InputError(f"expected one file in the archive; found {len(members)}")
         return archive.read(members[0])
+
+
+def _encoding(content: bytes, stated: str | None) -> str:
+    """A stated encoding is often meant for the other table, and would silently garble a file that is Unicode."""
+    own = json.detect_encoding(content)
+    if not stated or content.isascii():
+        return stated or own
+    return stated if "\ufffd" in content.decode(own, "replace") else own
 
 
 def _separator(sample: str) -> str:

@@ -23,9 +23,10 @@ def matched(reference: Table, audit: Table, numbers: Collection[str], verbatim: 
     texts = [{name for name, dtype in table.frame.dtypes.items() if dtype.kind == "O"} for table in tables]
     for name in (texts[0] | texts[1]).difference(verbatim):
         columns = {index: table.frame[name] for index, table in enumerate(tables) if name in table.frame}
-        numeric = name in numbers or any(is_numeric_dtype(each) and each.notna().any() for each in columns.values())
+        numeric = name in numbers or any(map(_holds_numbers, columns.values()))
+        flags = all(each.dropna().astype(float).isin([0, 1]).all() for each in columns.values() if _holds_numbers(each))
         tried = {
-            index: amounts.read(column, tables[index].options, numeric)
+            index: amounts.read(column, tables[index].options, truths=numeric and flags)
             for index, column in columns.items()
             if infer_dtype(column) == "string"
         }
@@ -36,6 +37,10 @@ def matched(reference: Table, audit: Table, numbers: Collection[str], verbatim: 
         elif len(columns) == 2 and (dates := _in_format_of(reference, audit, name)) is not None:
             changes[1][name] = dates
     return [_with(table, columns) for table, columns in zip(tables, changes, strict=True)]
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    return bool(is_numeric_dtype(column) and column.notna().any())
 
 
 def _unpadded(table: Table) -> Table:

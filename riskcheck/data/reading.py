@@ -27,7 +27,7 @@ def read_table(source: Path | pd.DataFrame, role: str, options: ReadOptions, ver
     name = str(source) if isinstance(source, Path) else f"the {role} table"
     try:
         if isinstance(source, Path):
-            table = _read(source, options, verbatim or Verbatim())
+            table = _read(source, role, options, verbatim or Verbatim())
             table = replace(table, frame=with_usual_text(table.frame), path=source.absolute())
         else:
             table = _typed_table(name, source)
@@ -43,7 +43,7 @@ def read_table(source: Path | pd.DataFrame, role: str, options: ReadOptions, ver
     return replace(table, options=options)
 
 
-def _read(path: Path, options: ReadOptions, verbatim: Verbatim) -> Table:
+def _read(path: Path, role: str, options: ReadOptions, verbatim: Verbatim) -> Table:
     if not path.exists():
         raise InputError("no such file")
     name = str(path)
@@ -70,7 +70,7 @@ def _read(path: Path, options: ReadOptions, verbatim: Verbatim) -> Table:
     names, repeated = _distinct([name.strip() for name in header])
     cells = pa.concat_tables(each.rename_columns(names) for each in (first, *others))
     padded = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
-    frame = own_rows(cells, options.leave_out, lambda rows: typed(rows, options, verbatim, semicolons))
+    frame = own_rows(cells, role, options, lambda rows: typed(rows, options, verbatim, semicolons))
     return Table(name, frame, from_text=True, repeated=repeated, padded=padded)
 
 
@@ -86,7 +86,10 @@ def _records(text: str) -> pd.DataFrame:
     """One JSON object for each row: in a list, or each on a line."""
     if text.lstrip().startswith("["):
         return pd.DataFrame(json.loads(text))
-    return pd.DataFrame([json.loads(line) for line in text.split("\n") if line.strip()])
+    records = [json.loads(line) for line in text.split("\n") if line.strip()]
+    if len(records) == 1 and any(isinstance(value, dict | list) for value in records[0].values()):
+        raise InputError('expected one JSON object for each row, as pandas writes with `orient="records"`')
+    return pd.DataFrame(records)
 
 
 def _data_sheet(sheets: dict[str, pa.Table]) -> pa.Table:
@@ -108,4 +111,8 @@ def _distinct(names: list[str]) -> tuple[list[str], frozenset[str]]:
     for name in names:
         distinct.append(f"{name}.{turns[name]}" if turns[name] else name)
         turns[name] += 1
-    return distinct, frozenset(name for name, count in turns.items() if count > 1)
+    repeated = frozenset(name for name, count in turns.items() if count > 1)
+    if not repeated:
+        return names, repeated
+    distinct, clashes = _distinct(distinct)  # the table may have an `x.1` of its own
+    return distinct, repeated | clashes

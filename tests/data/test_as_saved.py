@@ -85,6 +85,9 @@ def dated(pattern):
 
 FORMS = {
     "totals": pd.concat([CLEAN, TOTAL]),
+    "total-of-money": pd.concat([CLEAN, TOTAL.drop(columns="rate")]).assign(
+        amount=lambda rows: rows["amount"].map("${:,.2f}".format)
+    ),
     "footnote": CSV + "\nSource: the loan book\n",
     "utf-16": CLEAN.to_csv(index=False, sep="\t").encode("utf-16"),
     "tabs": CLEAN.to_csv(index=False, sep="\t"),
@@ -96,6 +99,7 @@ FORMS = {
     "unpadded-dates": written(opened=lambda day: "{0.month}/{0.day}/{0.year}".format(pd.Timestamp(day))),
     "label-case": CLEAN.assign(status=CLEAN["status"].mask(CLEAN.index % 3 == 0, CLEAN["status"].str.upper())),
     "repeated-header": pd.concat([CLEAN, CLEAN["note"].str.upper()], axis=1),
+    "repeated-beside-its-new-name": pd.concat([CLEAN, CLEAN["note"], CLEAN["note"].rename("note.1")], axis=1),
     "spaces": CLEAN.drop(columns="note").to_csv(index=False).replace(",", ", "),
 }
 
@@ -158,6 +162,12 @@ def test_yes_and_no_are_numbers_or_words_as_the_model_takes_them():
         prepared(table, table, lambda rows: 0.1 + rows["paid"] / 2)
 
 
+def subtotalled():
+    halves = CLEAN[:20], CLEAN[20:]
+    totals = [TOTAL.assign(note="North Total", amount=half["amount"].sum(), rate=None) for half in halves]
+    return pd.concat([halves[0], totals[0], halves[1], totals[1]])
+
+
 def with_cell(column, value, row=7):
     return CLEAN.assign(**{column: CLEAN[column].astype(object).mask(CLEAN.index == row, value)})
 
@@ -167,6 +177,9 @@ def with_cell(column, value, row=7):
     [
         (pd.concat([CLEAN, TOTAL.drop(columns="note")]), "row 40 looks like a row of totals", [-1]),
         (pd.concat([CLEAN, TOTAL, TOTAL.assign(note="Average")]), "row 40 looks like a row of totals", [-2, -1]),
+        (pd.concat([TOTAL, CLEAN]), "row 0 looks like a row of totals", [0]),
+        (subtotalled(), "row 20 looks like a row of totals", [20, 41]),
+        (pd.concat([subtotalled(), TOTAL]), "row 20 looks like a row of totals", [20, 41, 42]),
         (pd.concat([CLEAN, pd.DataFrame({"note": ["Checked by audit"]})]), "row 40 has one cell", [-1]),
         (pd.concat([pd.DataFrame({"amount": ["USD"]}), CLEAN]), "like a row of units", [0]),
     ],
@@ -174,8 +187,30 @@ def with_cell(column, value, row=7):
 def test_a_row_that_may_be_no_record_is_asked_about(table, message, leave_out):
     with pytest.raises(InputError, match=message) as refusal:
         prepared(audit=saved(table))
-    assert f"`leave_out: {leave_out}`" in str(refusal.value)
+    assert f"Under `data.read.audit`, set `leave_out: {leave_out}`" in str(refusal.value)
     assert_as_clean("table.csv", "table.csv", leave_out=leave_out)
+
+
+@pytest.mark.parametrize("name", ["Suma Patel", "Total Energies", "average"])
+def test_a_record_named_like_a_total_is_kept_though_a_column_adds_up(name):
+    table = with_cell("note", name, ROWS - 1).assign(claims=[1, 1, *[0] * (ROWS - 3), 2])
+    assert_as_clean(audit=saved(table))
+
+
+def test_yes_and_no_are_not_matched_to_other_codes():
+    coded = saved(written(paid={True: 1, False: 2}), "coded.csv")
+    with pytest.raises(InputError, match=r"found `(Yes|no)`. Yes and no are read only where"):
+        prepared(coded, saved(FORMS["yes-and-no"]), lambda rows: rows["paid"] / 3)
+
+
+def test_an_accountants_dash_is_zero():
+    table = FORMS["dollars"].replace({FORMS["dollars"]["amount"][7]: " $ -   "})
+    assert prepared(audit=saved(table)).audit.frame["amount"].tolist() == with_cell("amount", 0)["amount"].tolist()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_encoding_meant_for_the_other_table_garbles_nothing(encoding):
+    assert_as_clean(saved(CSV.encode("cp1252"), "old.csv"), saved(CSV.encode(encoding)), encoding="windows-1252")
 
 
 def test_a_record_that_looks_like_a_total_can_be_kept():
