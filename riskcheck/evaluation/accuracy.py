@@ -95,7 +95,8 @@ def _of_decisions(subject: Subject, labels: pd.Series) -> dict[str, Measure]:
         reason = NO_LABELS
         for row in np.flatnonzero(truth == UNKNOWN)[:1]:
             key = "bands" if victim.bands else "classes"
-            reason = f"the label `{labels.iloc[row]}` in row {row} is not among `model.{key}`"
+            label = f"label `{labels.iloc[row]}`" if subject.suite.tracking.samples else "label"
+            reason = f"the {label} in row {row} is not among `model.{key}`"
         return dict.fromkeys(("accuracy", "balanced_accuracy"), Measure.unavailable(reason))
     right = subject.predicted[known] == truth[known]
     balanced = BalancedRate(known, np.column_stack([right, truth[known]]), "mean", classes=len(victim.classes))

@@ -5,7 +5,8 @@ import numpy as np
 from riskcheck.attacks.findings import Findings
 from riskcheck.models import Victim
 from riskcheck.problem.subject import Setup
-from riskcheck.results.figures import amount, rounded
+from riskcheck.results.edits import told_apart
+from riskcheck.results.figures import rounded
 from riskcheck.results.result import Change, Example
 from riskcheck.space import Feature
 from riskcheck.space.dates import iso
@@ -46,15 +47,16 @@ def _answers(victim: Victim, predicted: np.ndarray, scores: np.ndarray) -> list[
 
 
 def _changes(features: tuple[Feature, ...], old: np.ndarray, new: np.ndarray) -> list[Change]:
-    return [
-        Change(field=features[j].name, old=_shown(features[j], old[j]), new=_shown(features[j], new[j]))
-        for j in np.flatnonzero(changed(old, new))
-    ]
+    changes = []
+    for j in np.flatnonzero(changed(old, new)):
+        before, after = told_apart(_value(features[j], old[j]), _value(features[j], new[j]))
+        changes.append(Change(field=features[j].name, old=before, new=after))
+    return changes
 
 
-def _shown(feature: Feature, value: float) -> str:
+def _value(feature: Feature, value: float) -> str | float | None:
     if np.isnan(value):
-        return "(blank)"
+        return None
     if feature.calendar:
         return iso(value)
-    return str(feature.levels[int(value)]) if feature.levels else amount(value)
+    return str(feature.levels[int(value)]) if feature.levels else float(value)

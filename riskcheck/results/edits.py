@@ -24,13 +24,20 @@ def changed_fields(samples: pd.DataFrame, originals: pd.DataFrame, features: Map
     return pd.concat([keys.reset_index(drop=True), lines.reset_index(drop=True)], axis=1)
 
 
-def described(edits: pd.DataFrame) -> list[str]:
+def described(edits: pd.DataFrame, features: Mapping[str, Any]) -> list[str]:
     """Each line of `changed_fields`, as in "credit_amount 3,913 → 3,904"."""
-    return [f"{field} {move}" for field, move in zip(edits["field"], moves(edits), strict=True)]
+    return [f"{field} {move}" for field, move in zip(edits["field"], moves(edits, features), strict=True)]
 
 
-def moves(edits: pd.DataFrame) -> list[str]:
-    return [f"{_shown(line.old)} → {_shown(line.new)}" for line in edits.itertuples()]
+def moves(edits: pd.DataFrame, features: Mapping[str, Any]) -> list[str]:
+    coded = {name for name, spec in features.items() if spec.get("type") == "category"}
+    return [" → ".join(told_apart(line.old, line.new, line.field in coded)) for line in edits.itertuples()]
+
+
+def told_apart(old: Any, new: Any, coded: bool = False) -> tuple[str, str]:
+    """Two values in words, with all their digits if fewer would hide the change."""
+    shown = _shown(old, coded), _shown(new, coded)
+    return (str(old), str(new)) if shown[0] == shown[1] else shown
 
 
 def _fields(frame: pd.DataFrame, features: Mapping[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
@@ -58,8 +65,10 @@ def _kept(values: np.ndarray) -> pd.Series:
     return pd.Series(values, dtype=object)
 
 
-def _shown(value: Any) -> str:
+def _shown(value: Any, coded: bool) -> str:
+    """A category's number, such as a postcode, is `coded` and has no thousands."""
     if value is None:
         return "(blank)"
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return amount(value) if is_number else str(value).removesuffix(" 00:00:00")
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value).removesuffix(".0") if coded else amount(value)

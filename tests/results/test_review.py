@@ -66,11 +66,25 @@ def test_each_type_of_field_reads_as_a_change():
     old["day"], new["day"] = pd.to_datetime(["2024-01-31"]), pd.to_datetime(["2024-02-01"])
     features = {"home": {"one_hot": ["b", "c"], "levels": ["rent", "own", "free"]}}
     samples, originals = pd.DataFrame(new).assign(_row=7, _attack="minimal"), pd.DataFrame(old).assign(_row=7)
-    assert described(changed_fields(samples, originals, features)) == [
+    assert described(changed_fields(samples, originals, features), features) == [
         *("rate 0.1 → 0.3", "n 3,913 → 3,904", "gap (blank) → 2", "flag True → False"),
         *("day 2024-01-31 → 2024-02-01", "home rent → free"),
     ]
     assert changed_fields(samples[:0], originals[:0], features).empty
+
+
+def test_a_minute_change_shows_its_digits_and_a_code_has_no_thousands():
+    edits = pd.DataFrame({"field": ["x", "zip"], "old": [5.0, 94110], "new": [np.nextafter(5, 6), 10001]})
+    assert described(edits, {"zip": {"type": "category"}}) == ["x 5.0 → 5.000000000000001", "zip 94110 → 10001"]
+
+
+@pytest.mark.parametrize("samples", [True, False])
+def test_a_stray_label_is_quoted_only_if_rows_may_be_shown(samples):
+    table = incomes(100).eval("y = income >= 50")
+    stray = table.assign(y=table["y"].astype(object).mask(table.index == 3, "SECRET"))
+    keys = {"features": {"income": UNIT}, "data": {"label": "y"}, "tracking": {"samples": samples}}
+    found = audited(stump(), stray, table, gates=["flip_rate <= 0.5", "accuracy >= 0.9"], **keys)
+    assert "in row 3" in found.gates[1].reason and ("SECRET" in found.model_dump_json()) == samples
 
 
 def test_mlflows_table_reads_as_changes(result):

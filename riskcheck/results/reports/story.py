@@ -32,7 +32,7 @@ def story_of(result: Result, row: int, edits: pd.DataFrame) -> Story:
         after = wording.decision(result, line["predicted_after"], line["score_after"], line["predicted"])
         told += [
             f"This edit gets it {after}:",
-            *(f"  {change}" for change in described(edits)),
+            *(f"  {change}" for change in described(edits, result.suite["features"])),
             f"Its {wording.size(result)} is {size(found)}, {where} the budget of {size(result.budget)}.",
         ]
     else:
@@ -43,7 +43,7 @@ def story_of(result: Result, row: int, edits: pd.DataFrame) -> Story:
 def _proof(result: Result, line: Any) -> str:
     found, bound = line["perceptibility"], line["lower_bound"]
     if found <= max_cost(result.budget):
-        is_least = bound >= found * (1 - 1e-4) - TOLERANCE
+        is_least = found == 0 or bound >= found * (1 - 1e-4) - TOLERANCE
         return (
             f"The row counts as flipped. {'No smaller edit would do it' if is_least else 'A smaller edit may exist'}."
         )

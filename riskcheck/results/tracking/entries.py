@@ -67,8 +67,9 @@ def sample_table(result: Result) -> pd.DataFrame:
     lines = result.rows.dropna(subset="perceptibility").drop_duplicates(["row", "perceptibility", "score_after"])
     lines = lines.sort_values(["perceptibility", "row"], kind="stable").head(TABLE_ROWS)
     samples = result.samples.merge(lines[["row", "attack"]].add_prefix("_"))
-    edits = changed_fields(samples, result.originals, result.suite["features"])
-    texts = edits.assign(move=moves(edits), change=described(edits)).drop(columns=["old", "new"])
+    features = result.suite["features"]
+    edits = changed_fields(samples, result.originals, features)
+    texts = edits.assign(move=moves(edits, features), change=described(edits, features)).drop(columns=["old", "new"])
     lines = lines.join(texts.groupby(["row", "attack"]).agg("; ".join), on=["row", "attack"])
     has_classes = len(result.model.classes) > 1
     has_score = not has_classes or "bands" in result.suite["model"]
