@@ -64,7 +64,7 @@ class _Sampler:
                 steps = spread * (high - low) * self.random.standard_normal(children.shape)
                 steps[:, ::CHILDREN] = 0
                 parents = self.fittest(children + steps)
-        for index in np.flatnonzero(np.isfinite(self.best.costs)):
+        for index in np.flatnonzero(np.isfinite(self.best.costs)).tolist():
             self.retreat(index)
         return self.best.rows
 
