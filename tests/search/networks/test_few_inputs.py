@@ -6,12 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
 
 from riskcheck.problem import Proposal
 from riskcheck.problem.judge import judge
 from riskcheck.search.networks.attack.sampling import sample_flips
 from riskcheck.search.networks.search import with_bounds
+from tests.fixtures.audits import problem_for
 from tests.fixtures.networks import Lambda, attack, continuous, linear, numbers, random_network
+from tests.fixtures.threats import FORMS, restated
 
 ORIGIN = pd.DataFrame({"x0": [0.0], "x1": [0.0], "x2": [0.0]})
 
@@ -45,3 +49,15 @@ def test_a_deep_network_is_proved_almost_up_to_its_least_flip():
     for index in range(len(problem)):
         row = replace(problem[[index]], budget=0.97 * found[index], budget_only=True)
         assert with_bounds(row, problem.victim.network(), Proposal(row.rows)).lower_bounds > row.budget
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_sampling_keeps_to_each_form_of_threat_beside_gaps_and_open_ends(form):
+    table = numbers(rows=6)
+    model = make_pipeline(SimpleImputer().fit(table), random_network(table))
+    table.loc[0, "x0"] = np.nan
+    features = {name: {"type": "number", "step": 0, "optional": name == "x0"} for name in table}
+    problem = problem_for(model, table, goal="any", **restated(features, form, np.random.default_rng(1)))
+    found = sample_flips(problem, problem.victim.network(), problem.rows)
+    proposed = np.isfinite(problem.costs(found))
+    assert proposed.any() and (judge(problem, found).found == proposed).all()
