@@ -60,7 +60,7 @@ def on_suite(path: Path, rows: int, black_box: bool) -> None:
         print(f"  proved safe {(proposal.lower_bounds > problem.budget).sum()}")
     if (known := path.with_name("known.csv")).exists() and (peer := pd.read_csv(known))["row"].is_unique:
         theirs = peer.set_index("row")["moeva"].reindex(problem.positions).to_numpy()
-        ratios = (found / theirs)[np.isfinite(theirs)]
+        ratios = found[np.isfinite(theirs)] / theirs[np.isfinite(theirs)]
         print(f"  MOEVA flipped {len(ratios)}; ours over theirs: {ratios.round(2).tolist()}")
 
 
