@@ -90,7 +90,7 @@ def _plain_columns(cells: pa.Table, options: ReadOptions, verbatim: Verbatim) ->
     names = np.array(cells.column_names, object)
 
     def throughout(pattern: str, gaps: bool) -> np.ndarray:
-        return in_grid(every.str.fullmatch(pattern, na=gaps), cells).all(axis=0)
+        return np.asarray(in_grid(every.str.fullmatch(pattern, na=gaps), cells).all(axis=0))
 
     free = ~np.array([verbatim.names(name) for name in names])
     integers = free & throughout("-?[0-9]{1,15}", False)
