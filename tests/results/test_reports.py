@@ -37,6 +37,11 @@ def test_the_summary_renders_names_as_code_and_nothing_else(hostile_result):
     assert all(name in text for name in (hostile.NAME, hostile.AMOUNT, hostile.KIND, *hostile.CLASSES))
 
 
+def test_a_priced_level_stays_text_in_the_summary(hostile_result):
+    fields = [field.model_copy(update={"allows": "a move to <img> or @all"}) for field in hostile_result.fields]
+    assert "a move to `<img>` or `@all`" in render_summary(hostile_result.model_copy(update={"fields": fields}))
+
+
 def test_junit_has_a_case_for_each_gate(hostile_result):
     suite = ElementTree.parse(hostile_result.folder / "junit.xml").find("testsuite")
     assert suite.get("name") == hostile.NAME

@@ -48,7 +48,8 @@ def _lines(result: Result) -> Iterator[str]:
     yield f"\n**{wording.ALLOWED}:**\n"
     flips = counted(result.outcomes["flipped"], "flip")
     allowed = [
-        f"{_code(field.name)}: {field.allows}" + f" (used by {share(field.used)} of the {flips})" * (field.used > 0)
+        f"{_code(field.name)}: {_prose(field.allows)}"
+        + f" (used by {share(field.used)} of the {flips})" * (field.used > 0)
         for field in wording.movable(result.fields)
     ]
     yield from (f"- {line}" for line in wording.first_few(allowed, MOST_FIELDS))
