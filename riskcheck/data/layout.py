@@ -104,7 +104,7 @@ def _totals_above(cells: pa.Table, numbers: pd.DataFrame) -> list[int]:
     columns = np.flatnonzero(_matching(cells.take([0, len(cells) - 1]), _TOTAL).any(axis=0)).tolist()
     if not columns:
         return []
-    labelled = _matching(cells.select(columns), _TOTAL).any(axis=1)
+    labelled = np.asarray(_matching(cells.select(columns), _TOTAL).any(axis=1))
     if not labelled[:-1].any():
         return []
     records = np.flatnonzero(~labelled)
