@@ -101,8 +101,9 @@ class Bench:
 
     def ladder(self) -> np.ndarray:
         stored = Stored(self.setup.candidate, self.model, None)
-        model = adjustable(self.setup.candidate.victim, stored)
-        refit = Refit(model, self.setup.candidate)
+        victim = self.setup.candidate.victim
+        model = adjustable(victim, stored)
+        refit = Refit(model, self.setup.candidate, victim.reference, victim.audit)
         points = []
         for strength in LADDER:
             model.write(refit(Settings(strength)), stored.thing)

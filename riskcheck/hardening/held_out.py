@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from riskcheck.data.tables import Table
 from riskcheck.errors import InputError
@@ -10,15 +12,48 @@ from riskcheck.space.selection import fingerprints
 
 MOST_VALIDATION_ROWS = 20_000
 MOST_COPIES = 0.1  # of a table, beyond the repeats that it shows within itself
+COINCIDENCE = 1e-3  # equal rows are copies if fewer than this many would be expected by chance
+LEAST_KEPT = 0.25  # of the reference
 
 
 def validation_rows(setup: Setup, share: float) -> np.ndarray:
-    """A seeded mask over the audit table, which keeps each `data.group` whole."""
+    """A seeded mask over the audit table, which keeps together each `data.group`, and the copies of each row."""
     count = len(setup.audit.frame)
-    groups = np.arange(count) if setup.groups is None else setup.groups
+    groups = identities(setup.candidate.victim.audit)
+    if setup.groups is not None:
+        links = coo_array((np.ones(count), (setup.groups, count + groups)), (2 * count, 2 * count))
+        groups = connected_components(links, directed=False)[1][setup.groups]
     order = np.random.default_rng([setup.suite.seed, 1]).permutation(groups.max() + 1)
     taken = np.searchsorted(np.cumsum(np.bincount(groups)[order]), min(share * count, MOST_VALIDATION_ROWS))
     return np.isin(groups, order[: taken + 1])
+
+
+def identities(rows: np.ndarray) -> np.ndarray:
+    """A number for each row, which its copies share. Rows of common values are equal by chance, and are no copies."""
+    log_chance = np.zeros(len(rows))
+    for column in rows.T:
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        log_chance += np.log(np.bincount(codes)[codes] / len(rows))
+    is_common = len(rows) * np.exp(log_chance) > COINCIDENCE
+    return pd.factorize(np.where(is_common, -1 - np.arange(len(rows)), pd.factorize(fingerprints(rows))[0]))[0]
+
+
+def are_copies(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    own, theirs = np.split(identities(np.concatenate([rows, others])), [len(rows)])
+    return np.isin(own, theirs)
+
+
+def reference_rows(setup: Setup, judged: np.ndarray) -> np.ndarray:
+    """A mask over the reference, without the copies and the groups of the `judged` audit rows.
+
+    Where nearly every group comes back, as when customers are followed over time, the groups stay.
+    """
+    victim = setup.candidate.victim
+    apart = ~are_copies(victim.reference, victim.audit[judged])
+    strangers = apart.copy()
+    if (name := setup.suite.data.group) in setup.reference.frame:
+        strangers &= ~setup.reference.frame[name].isin(setup.audit.frame[name][judged].dropna()).to_numpy()
+    return next((each for each in (strangers, apart) if each.mean() >= LEAST_KEPT), np.ones_like(apart))
 
 
 def part_of(table: Table, rows: np.ndarray) -> pd.DataFrame:

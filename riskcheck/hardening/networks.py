@@ -21,6 +21,7 @@ STRIDE = 0.03  # of the usual size of a tensor's weights
 WEIGHTS_A_MULTIPLICATION = 8  # matrix products are this much quicker than the loops that `Batch.work` counts
 SPARSITY = 0.05  # the price of a matrix's whole L1 norm
 ROWS_A_CALL = 8192
+LEAST_SIGNED = 4  # fewer weights often share a sign by chance
 
 
 class Connections(Adjustable):
@@ -41,6 +42,7 @@ class Connections(Adjustable):
         self.tensors = [each.requires_grad_() for each in self.named.values()]
         self.start = _flat(self.tensors)
         self.what = f"{len(self.start):,} weights"
+        self.signs = _flat(torch.full(each.shape, _common_sign(each)) for each in self.tensors)
         sizes = [float(each.detach().double().square().mean().sqrt()) for each in self.tensors]
         self.strides = STRIDE * np.repeat(sizes, [each.numel() for each in self.tensors])
         norms = [float(each.detach().abs().sum()) if each.ndim > 1 else 0 for each in self.tensors]
@@ -77,6 +79,9 @@ class Connections(Adjustable):
         values = values.copy()
         values[self.biases] += shift @ np.linalg.pinv(self.effects)
         return values
+
+    def confined(self, values: np.ndarray) -> np.ndarray:
+        return np.where(values * self.signs < 0, 0.0, values)
 
     def write(self, values: np.ndarray, thing: Any) -> None:
         parts = Parts.of(thing, None)
@@ -126,6 +131,13 @@ class Connections(Adjustable):
         moves = (np.reshape(nudged, (len(places), *before.shape)) - before) / nudge
         alike = moves.std(axis=1).max(axis=1) < 1e-3 * np.abs(moves.mean(axis=1)).max(axis=1)
         return places[alike], moves[alike].mean(axis=1)
+
+
+def _common_sign(tensor: torch.Tensor) -> float:
+    """Of a matrix whose weights all have one sign, which is how a network is made monotone; else 0."""
+    if tensor.ndim < 2 or tensor.numel() < LEAST_SIGNED:
+        return 0.0
+    return float(bool((tensor >= 0).all()) - bool((tensor <= 0).all()))
 
 
 def _flat(tensors: Any) -> np.ndarray:

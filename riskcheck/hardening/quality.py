@@ -64,7 +64,7 @@ class Labels:
             return Quality(*_auc(scores[:, 0], self.truth == 1), None)
         classes = [1] if scores.shape[1] == 2 else np.unique(self.truth).astype(int).tolist()
         values, influences = zip(*(_auc(scores[:, own], self.truth == own) for own in classes), strict=True)
-        calibration = np.mean([_calibration_error(scores[:, own], self.truth == own) for own in classes])
+        calibration = np.mean([calibration_error(scores[:, own], self.truth == own) for own in classes])
         return Quality(float(np.mean(values)), np.mean(influences, axis=0), float(calibration))
 
     def margin(self, first: Quality, second: Quality) -> float:
@@ -97,6 +97,7 @@ def _auc(scores: np.ndarray, positive: np.ndarray) -> tuple[float, np.ndarray]:
     return value, (right - value) / np.where(positive, positive.sum(), (~positive).sum())
 
 
-def _calibration_error(probabilities: np.ndarray, positive: np.ndarray) -> float:
-    bins = (BINS * (rankdata(probabilities) - 1) / len(positive)).astype(int)
-    return float(np.abs(np.bincount(bins, probabilities - positive)).sum() / len(positive))
+def calibration_error(scores: np.ndarray, truth: np.ndarray) -> float:
+    """The mean distance between the two, over deciles of the scores."""
+    bins = (BINS * (rankdata(scores) - 1) / len(truth)).astype(int)
+    return float(np.abs(np.bincount(bins, scores - truth)).sum() / len(truth))

@@ -64,14 +64,14 @@ class _Part:
 
 
 class Refit:
-    """All that the trials share. The subject's audit rows are the held-out ones, and their labels are not read."""
+    """All that the trials share. It fits `reference`, and keeps each decision's share of the `held_out` rows."""
 
-    def __init__(self, model: Adjustable, subject: Subject) -> None:
+    def __init__(self, model: Adjustable, subject: Subject, reference: np.ndarray, held_out: np.ndarray) -> None:
         self.model = model
         victim = subject.victim
         random = np.random.default_rng(subject.suite.seed)
-        rows = victim.reference[random.permutation(len(victim.reference))[:MOST_CANDIDATES]]
-        self.held_out = model.sums(rows[:MOST_ROWS] if victim.shares_above else victim.audit)  # where `top` is counted
+        rows = reference[random.permutation(len(reference))[:MOST_CANDIDATES]]
+        self.held_out = model.sums(held_out)
         sums = model.sums(rows)(model.start)
         scores = model.link.probabilities(sums)
         posed = subject.pose(rows, victim.decision.predict(scores), np.ones(len(rows), bool), len(rows), scores)

@@ -9,20 +9,22 @@ from riskcheck.evaluation.gates import judge_gates
 from riskcheck.evaluation.limits import Limit
 from riskcheck.evaluation.metrics import search_measures
 from riskcheck.hardening.adjustable import Adjustable
-from riskcheck.hardening.quality import Labels
+from riskcheck.hardening.quality import AUC, Labels, calibration_error
+from riskcheck.hardening.shares import Shares
 from riskcheck.models import Victim
 from riskcheck.plugins import load_plugin
 from riskcheck.problem.parallel import run_locally
-from riskcheck.problem.subject import Setup
+from riskcheck.problem.subject import Setup, Subject
 from riskcheck.process.progress import Progress
 from riskcheck.results.hardening import Trial
 
-MOST_SHIFT = 0.01  # in the share of rows that get any one decision
 MOST_MISCALIBRATION = 0.015  # beyond the original's, and beyond what chance explains
+MOST_DRIFT = 0.1  # of a score from the original's, over deciles, in standard deviations
 
 
 class Examiner:
-    def __init__(self, validation: Setup, model: Adjustable) -> None:
+    def __init__(self, validation: Setup, model: Adjustable, shares: Shares) -> None:
+        self.shares = shares
         self.labels = Labels.of(validation, "validation")
         self.original = validation.candidate
         self.quality = self.labels.quality(self.original.scores)
@@ -46,7 +48,7 @@ class Examiner:
             loss=self.quality.value - quality.value,
             margin=self.labels.margin(self.quality, quality),
             meets_gates=meets_gates,
-            fault=self._fault(predicted, quality.calibration),
+            fault=self._fault(subject, quality.calibration),
         )
 
     def _attack(self, setup: Setup) -> tuple[float, bool | None]:
@@ -65,12 +67,13 @@ class Examiner:
         judged = judge_gates(replace(setup, suite=setup.suite.model_copy(update={"gates": gates})), measures, list)
         return findings.share(findings.flipped), all(gate.verdict == "pass" for gate in judged) if gates else None
 
-    def _fault(self, predicted: np.ndarray, calibration: float | None) -> str:
+    def _fault(self, subject: Subject, calibration: float | None) -> str:
         """Why this model would be no drop-in replacement; empty if it would be one."""
-        count = len(self.original.victim.classes)
-        moved = np.bincount(predicted, minlength=count) - np.bincount(self.original.predicted, minlength=count)
-        if np.abs(moved).max() > max(MOST_SHIFT * len(predicted), 1):
+        if not self.shares.are_kept(subject.victim, subject.predicted):
             return "it changes the share of a decision"
+        if calibration is None and self.labels.metric == AUC:  # squeezed scores keep their AUC, and defeat any `gain`
+            new, old = subject.scores[:, 0], self.original.scores[:, 0]
+            return "it changes the scale of the scores" * (calibration_error(new, old) > MOST_DRIFT * float(old.std()))
         chance = 0.5 / np.sqrt(len(self.labels.rows))
         if calibration is not None and calibration > (self.quality.calibration or 0) + max(MOST_MISCALIBRATION, chance):
             return "it is less well calibrated"

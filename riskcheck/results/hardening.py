@@ -61,6 +61,7 @@ class Refitting(Comparison):
     refitted: str  # as in "4,800 leaves"
     reference_rows: int  # that the refit used
     validation_rows: int
+    divided: bool  # whether those came from the audit table
     max_loss: float
     trials: list[Trial]  # the original first
     chosen: int

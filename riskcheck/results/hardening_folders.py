@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from os import PathLike
+from os.path import lexists
 from pathlib import Path
 
 from riskcheck.errors import InputError
@@ -21,7 +22,8 @@ def clear(folder: Path, inputs: Iterable[object]) -> None:
     """Removes what an earlier hardening wrote, unless it is among the `inputs` of this one."""
     earlier = []
     with suppress(OSError, ValueError, KeyError, TypeError):
-        names = [REPORT, JUDGED, *json.loads((folder / FACTS).read_bytes())["files"], FACTS]
+        facts = json.loads((folder / FACTS).read_bytes())
+        names = [REPORT, *[JUDGED] * facts["divided"], *facts["files"], FACTS]
         earlier = [each for each in folder.iterdir() if each.name in names]
     read = [Path(each).resolve() for each in inputs if isinstance(each, str | PathLike)]
     for path in read:
@@ -29,6 +31,8 @@ def clear(folder: Path, inputs: Iterable[object]) -> None:
             raise InputError(f"{path}: hardening would overwrite its own input. Choose another folder with --out")
         if path.is_dir() and folder.resolve().is_relative_to(path):
             raise InputError(f"{folder}: this lies inside the original model. Choose another folder with --out")
+    if not earlier:  # any results there are the user's own
+        require_free(folder, [f"{name}/result.json" for name in AUDITS])
     for name in reversed(AUDITS):
         folders.clear(folder / name, read)
     for path in sorted(earlier, key=lambda path: path.name == FACTS):
@@ -38,8 +42,14 @@ def clear(folder: Path, inputs: Iterable[object]) -> None:
 
 def require_free(folder: Path, names: Iterable[str]) -> None:
     for name in names:
-        if (folder / name).exists():
+        if lexists(folder / name):
             raise InputError(f"{folder / name}: hardening would overwrite this. Choose another folder with --out")
+
+
+def require_room(folder: Path, model_files: list[str]) -> None:
+    for name in {*model_files} & {FACTS, REPORT, JUDGED, *AUDITS}:
+        raise InputError(f"the new model would be named `{name}`, which hardening needs itself. Rename the original")
+    require_free(folder, model_files)
 
 
 def begin(facts: Refitting, staging: Path, folder: Path) -> None:

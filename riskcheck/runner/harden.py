@@ -62,13 +62,12 @@ def harden(
     with settings_kept(), tempfile.TemporaryDirectory() as scratch:
         suite = load_suite(suite)
         source = _source(suite, model)
-        hardening_folders.clear(
-            folder, [*_model_files(suite, source, baseline), *given.values(), validation, *suite.tables]
-        )
         store = Store.connect(tracking_uri)
         source = _pinned(source, store)
         if register is not None:
             tracking.require_registrable(register, store)
+        models = _model_files(suite, store, source, baseline)
+        hardening_folders.clear(folder, [*models, *given.values(), validation, *suite.tables])
         staging, wrapped = Path(scratch, "model"), Path(scratch, "wrapped")
         staging.mkdir()
         order = Order(
@@ -90,10 +89,10 @@ def harden(
             given["audit"] = _judged_table(refitted.judged, folder)
         path = folder / refitted.facts.files[0]
         audits: dict[str, Any] = {}
-        for name, own, each in (("before", suite, source), ("after", refitted.suite, reopened(path, source))):
+        for name, each in (("before", source), ("after", reopened(path, source))):
             stages.say(f"Auditing the model {name} hardening")
             options: dict[str, Any] = {"tracking_uri": store.uri, "workers": workers, "progress": progress}
-            audits[name] = audit_one(own, given | {"model": each}, folder / name, None, **options)
+            audits[name] = audit_one(refitted.suites[name], given | {"model": each}, folder / name, None, **options)
         hardening = Hardening(**dict(refitted.facts), **audits, folder=folder, model=reopened(path, source))
         hardening_folders.finish(hardening)  # the disk comes first, so that a dead server loses nothing
         with mlflow_set_aside():
@@ -113,13 +112,15 @@ def _source(suite: Suite, given: Any) -> Any:
     return anchored(os.path.expanduser(uri), suite.folder if given is None else Path())
 
 
-def _model_files(suite: Suite, *given: Any) -> list[str]:
-    stated = [suite.model.preprocess, suite.baseline and suite.baseline.uri]
+def _model_files(suite: Suite, store: Store, model: Any, baseline: Any) -> list[str | None]:
+    from riskcheck.models.sources.registry import local_location
+
+    stated = [suite.model.preprocess, suite.baseline.uri if suite.baseline and baseline is None else None]
     uris = [
-        *(each for each in given if isinstance(each, str)),
+        *(anchored(each, Path()) for each in (model, baseline) if isinstance(each, str)),
         *(anchored(each, suite.folder) for each in stated if each),
     ]
-    return [split_factory(uri)[0] if is_factory(uri) else uri for uri in uris]
+    return [split_factory(uri)[0] if is_factory(uri) else local_location(uri, store.uri) for uri in uris]
 
 
 def _pinned(source: Any, store: Store) -> Any:

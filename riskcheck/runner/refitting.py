@@ -1,19 +1,22 @@
 """The part of hardening that logs nothing, done in this process or in the model's own environment."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from riskcheck.data.sources import TableSource
 from riskcheck.errors import InputError
-from riskcheck.hardening import held_out
+from riskcheck.hardening import held_out, totals
 from riskcheck.hardening.adjustable import Unhardenable
 from riskcheck.hardening.comparison import compare
 from riskcheck.hardening.flavours import save_as_mlflow_model
 from riskcheck.hardening.kinds import adjustable
 from riskcheck.hardening.quality import Labels
 from riskcheck.hardening.refit import Refit, Settings
+from riskcheck.hardening.shares import Shares
 from riskcheck.hardening.storage import Stored, reopened
 from riskcheck.hardening.trials import Examiner
 from riskcheck.hardening.tuning import TRIALS, best_of, tune
@@ -23,15 +26,16 @@ from riskcheck.process.progress import Progress
 from riskcheck.process.surroundings import mlflow_set_aside, one_blas_thread
 from riskcheck.results.figures import share
 from riskcheck.results.hardening import Refitting, Trial
-from riskcheck.results.hardening_folders import require_free
+from riskcheck.results.hardening_folders import require_room
 from riskcheck.runner.decisions import apply_cut_offs
 from riskcheck.runner.inputs import prepare
 from riskcheck.runner.plan import make_plan
-from riskcheck.suite import ModelSpec, Suite
+from riskcheck.suite import GateSpec, ModelSpec, Suite
 
 KNOWN_ROWS = 2000  # of the reference, for reading each trial's model
 
 _SEEN = "{share} of the %s rows are also in the reference. The loss must be measured on rows that the model never saw"
+_SHARED = "{share} of the audit rows are also in `data.validation`. Keep them apart"
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Order:
 @dataclass(frozen=True)
 class Refitted:
     facts: Refitting
-    suite: Suite  # for the hardened model
+    suites: dict[str, Suite]  # for the audits before and after
     judged: Any  # the audit rows that played no part, as a frame; None if that is all of them
 
 
@@ -71,14 +75,18 @@ def _refit_model(order: Order) -> Refitted:
         make_plan(whole)  # whatever the audits would refuse is refused now
         Labels.of(whole, "audit")
         suite = _without_production(whole)
-        validation, judged = _divide(order, suite, whole)
+        validation, is_judged = _divide(order, suite, whole)
+        validation = replace(validation, suite=_with_gates(validation.suite, totals.gates_for_other(whole, validation)))
+        judged = None if is_judged.all() else held_out.part_of(whole.audit, is_judged)
         stored = Stored(validation.candidate, order.model, order.tracking_uri)
-        require_free(order.out, stored.names)
+        require_room(order.out, stored.names)
         model = adjustable(validation.candidate.victim, stored)
     with stages.stage("probing"):
-        refit = Refit(model, validation.candidate)
+        reference = validation.candidate.victim.reference[held_out.reference_rows(whole, is_judged)]
+        shares = Shares(validation.candidate, reference)
+        refit = Refit(model, validation.candidate, reference, shares.rows)
     with stages.stage("tuning", TRIALS) as advance:
-        examine = Examiner(validation, model)
+        examine = Examiner(validation, model, shares)
         trials = [examine(_as_it_is_now(stored, validation.candidate), {})]
         found = {0: model.start}
 
@@ -109,12 +117,18 @@ def _refit_model(order: Order) -> Refitted:
         refitted=model.what,
         reference_rows=refit.rows,
         validation_rows=len(validation.audit.frame),
+        divided=judged is not None,
         max_loss=order.max_loss,
         trials=trials,
         chosen=chosen,
         files=stored.names,
     )
-    return Refitted(facts, suite, judged)
+    gates = suite.gates if judged is None else totals.gates_for_part(whole, is_judged)
+    return Refitted(facts, {"before": _with_gates(whole.suite, gates), "after": _with_gates(suite, gates)}, judged)
+
+
+def _with_gates(suite: Suite, gates: list[GateSpec]) -> Suite:
+    return suite.model_copy(update={"gates": gates})
 
 
 def _as_it_is_now(stored: Stored, original: Subject) -> Victim:
@@ -151,8 +165,8 @@ def _without_production(setup: Setup) -> Suite:
     return suite.model_copy(update=changes)
 
 
-def _divide(order: Order, suite: Suite, whole: Setup) -> tuple[Setup, Any]:
-    """All that the refit and the tuning may see; and the rows that are left to judge them."""
+def _divide(order: Order, suite: Suite, whole: Setup) -> tuple[Setup, np.ndarray]:
+    """All that the refit and the tuning may see; and a mask of the audit rows that are left to judge them."""
     victim = whole.candidate.victim
     source = order.given["validation"]
     if source is None and suite.data.validation:
@@ -162,16 +176,15 @@ def _divide(order: Order, suite: Suite, whole: Setup) -> tuple[Setup, Any]:
         mask = held_out.validation_rows(whole, share=0.5)
         if mask.all():
             raise InputError("the audit table cannot be divided, since it has one `data.group`. Name `data.validation`")
-        validation = _prepare(order, suite, order.model, held_out.part_of(whole.audit, mask))
-        return validation, held_out.part_of(whole.audit, ~mask)
+        return _prepare(order, suite, order.model, held_out.part_of(whole.audit, mask)), ~mask
     validation = _prepare(order, suite, order.model, source)
     rows = validation.candidate.victim.audit
     held_out.require_apart(rows, victim.reference, _SEEN % "validation")
-    held_out.require_apart(
-        victim.audit, rows, "{share} of the audit rows are also in `data.validation`. Keep them apart"
-    )
+    held_out.require_apart(victim.audit, rows, _SHARED)
     held_out.require_own_groups(validation, whole)
-    if len(rows) > held_out.MOST_VALIDATION_ROWS:
-        sample = held_out.part_of(validation.audit, held_out.validation_rows(validation, share=1.0))
-        validation = _prepare(order, suite, order.model, sample)
-    return validation, None
+    kept = held_out.validation_rows(validation, share=1.0) & ~held_out.are_copies(rows, victim.audit)
+    if not kept.any():
+        raise InputError(_SHARED.format(share="All"))
+    if not kept.all():
+        validation = _prepare(order, suite, order.model, held_out.part_of(validation.audit, kept))
+    return validation, np.ones(len(victim.audit), bool)

@@ -376,6 +376,41 @@ def test_a_scorecard_keeps_its_points_true_to_its_odds(by_points):
     assert new.table().groupby("Variable")["Points"].min().tolist() == pytest.approx([0] * 5)
 
 
+def test_a_score_is_not_squeezed_to_defeat_a_gain():
+    """With labels of two values the loss is one of AUC, which does not see the scale."""
+    points = linear_model.Ridge().fit(REFERENCE[INPUTS], 600 - 100 * REFERENCE["bad"])
+    facts = refitted(applicants.suite(threat={"goal": "higher", "gain": 2}) | {"features": {}}, points)
+    assert any(trial.loss < MAX_LOSS and "scale" in trial.fault for trial in facts.trials)
+    new = pickle.loads(Path("new/model.pkl").read_bytes())
+    assert new.predict(FRESH[INPUTS]).std() > 0.85 * points.predict(FRESH[INPUTS]).std()
+
+
+def test_a_few_validation_rows_keep_the_share_refused(monkeypatch):
+    model = xgb().fit(REFERENCE[INPUTS], REFERENCE["bad"])
+    monkeypatch.setattr(applicants, "AUDIT", applicants.AUDIT[:400])
+    assert refitted(applicants.suite(), model).chosen
+    new = pickle.loads(Path("new/model.pkl").read_bytes())
+    assert new.predict(FRESH[INPUTS]).mean() == pytest.approx(model.predict(FRESH[INPUTS]).mean(), abs=0.01)
+
+
+def test_a_network_that_is_monotone_by_its_signs_stays_so():
+    torch.manual_seed(0)
+    made = torch.nn.Sequential(torch.nn.Linear(5, 8), torch.nn.ReLU(), torch.nn.Linear(8, 1))
+    made[0].weight.data = -made[0].weight.data.abs()
+    made[2].weight.data.abs_()
+    made[2].bias.data -= 1
+    assert refitted(applicants.suite(model={"output": "logits"}), made).chosen
+    new = pickle.loads(Path("new/model.pkl").read_bytes())
+    assert new[0].weight.max() <= 0 <= new[2].weight.min()
+
+
+def test_catboost_keeps_its_json():
+    fitted(cat()).save_model("risk.json", format="json")
+    assert refitted(applicants.suite(), "risk.json").chosen
+    old, new = (catboost.CatBoostClassifier().load_model(path, "json") for path in ("risk.json", "new/risk.json"))
+    assert size(new) == size(old) and 0 < (new.predict(FRESH[INPUTS]) != old.predict(FRESH[INPUTS])).mean() < 0.15
+
+
 def test_a_factory_gets_a_factory_that_stands_alone():
     torch.save(network().state_dict(), "weights.pt")
     Path("net.py").write_text(
@@ -394,6 +429,13 @@ def test_a_factory_gets_a_factory_that_stands_alone():
     Path("weights.pt").unlink()
     code = "import sys; sys.modules['riskcheck'] = None; import net; print(net.load()[2].bias.tolist())"
     assert json.loads(subprocess.check_output([sys.executable, "-c", code], cwd="new")) == new[2].bias.tolist()
+
+
+def test_a_pickled_booster_keeps_its_settings():
+    model = fitted(xgb(monotone_constraints=tuple(RISING)))
+    assert refitted(applicants.suite(), model).chosen
+    old, new = (each.get_booster() for each in (model, pickle.loads(Path("new/model.pkl").read_bytes())))
+    assert new.save_config() == old.copy().save_config() and "(0,0,-1,1,0)" in new.save_config()
 
 
 def test_a_live_model_is_not_touched():

@@ -1,25 +1,27 @@
 """The pieces of the refit, against closed forms and brute force."""
 
 from itertools import product
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from riskcheck.hardening.held_out import validation_rows
+from riskcheck.hardening.held_out import identities, reference_rows, validation_rows
 from riskcheck.hardening.kinds import adjustable
 from riskcheck.hardening.quality import AUC, Labels
+from riskcheck.hardening.shares import Shares
 from riskcheck.hardening.storage import Stored
+from riskcheck.hardening.totals import gates_for_part
 from riskcheck.hardening.trees.kernels import in_order
 from riskcheck.hardening.tuning import best_of
 from riskcheck.results.hardening import Trial
 from riskcheck.runner.inputs import prepare
 from tests.fixtures import applicants
-from tests.fixtures.applicants import INPUTS, REFERENCE
+from tests.fixtures.applicants import AUDIT, INPUTS, REFERENCE
 
 
 def read(model, label="bad", **suite):
@@ -85,11 +87,59 @@ def test_the_margin_of_the_loss_is_its_spread_over_samples():
     assert np.mean(errors) == pytest.approx(1.645 * np.std(losses), rel=0.1)
 
 
-def test_a_group_is_never_divided():
-    groups = np.arange(1000) % 70
-    audit = SimpleNamespace(frame=pd.DataFrame(index=groups))
-    mask = validation_rows(SimpleNamespace(audit=audit, groups=groups, suite=SimpleNamespace(seed=0)), 0.5)
-    assert not set(groups[mask]) & set(groups[~mask]) and 500 <= mask.sum() < 515
+def grouped(reference, audit):
+    suite = applicants.suite()
+    suite["data"]["group"] = "family"
+    model = LogisticRegression().fit(REFERENCE[INPUTS], REFERENCE["bad"])
+    return prepare(suite, model=model, reference=reference, audit=audit)
+
+
+def test_neither_a_group_nor_the_copies_of_a_row_are_divided():
+    families = AUDIT[:1000].assign(family=np.arange(1000) % 200)
+    audit = pd.concat([families, families[:100].assign(family=200 + np.arange(100))])
+    mask = validation_rows(grouped(REFERENCE, audit), 0.5)
+    assert not set(audit["family"][mask]) & set(audit["family"][~mask]) and 550 <= mask.sum() < 557
+    assert np.array_equal(mask[:100], mask[1000:])
+
+
+def test_rows_that_are_equal_by_chance_are_no_copies():
+    assert len(set(identities(np.random.default_rng(0).integers(4, size=(500, 5)).astype(float)))) == 500
+
+
+def test_the_refit_sees_no_copy_and_no_group_of_a_judged_row():
+    audit = AUDIT[:1000].assign(family=np.arange(1000))
+    reference = pd.concat([audit[:50], REFERENCE]).assign(family=np.r_[-1 - np.arange(2000), 950:1000])
+    kept = reference_rows(grouped(reference, audit), np.arange(1000) % 2 == 0)
+    assert np.flatnonzero(~kept).tolist() == [*range(0, 50, 2), *range(2000, 2050, 2)]
+    followed = REFERENCE.assign(family=np.arange(2000) % 1000)
+    assert reference_rows(grouped(followed, audit), np.ones(1000, bool)).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "count", "expected"),
+    [
+        (LogisticRegression(), 200, 2200),
+        (LogisticRegression(), 1000, 1000),
+        (RandomForestClassifier(20, random_state=0), 200, 200),  # it knows the reference by heart
+    ],
+)
+def test_a_few_validation_rows_get_help_in_matching_the_shares(model, count, expected):
+    model.fit(REFERENCE[INPUTS], REFERENCE["bad"])
+    subject = prepare(applicants.suite(), model=model, reference=REFERENCE, audit=AUDIT[:count]).candidate
+    assert len(Shares(subject, subject.victim.reference).rows) == expected
+
+
+def test_a_limit_on_a_total_shrinks_with_the_rows():
+    gates = ["exposure <= 100", {"check": "exposure < 20", "by": "home"}, "flip_rate <= 0.1"]
+    suite = applicants.suite(gates=gates)
+    suite["data"]["weight"] = "loss"
+    model = LogisticRegression().fit(REFERENCE[INPUTS], REFERENCE["bad"])
+    whole = prepare(suite, model=model, reference=REFERENCE, audit=AUDIT)
+    part = (AUDIT["phone"] < 10).to_numpy()
+    stakes = AUDIT["loss"] * model.predict(AUDIT[INPUTS])
+    by_home = (stakes * part).groupby(AUDIT["home"]).sum() / stakes.groupby(AUDIT["home"]).sum()
+    expected = [100 * stakes[part].sum() / stakes.sum(), 20 * by_home.min(), 0.1]
+    assert [gate.parts[2] for gate in gates_for_part(whole, part)] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize(("safe_meets", "expected"), [(True, 0.1), (False, 0.05)])

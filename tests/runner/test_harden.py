@@ -124,6 +124,10 @@ def test_a_gate_out_of_reach_is_priced():
     report = Path("new/report.html").read_text()
     assert "The gate is not met within a loss of 0.0001" in report and "--max-loss 0." in report
 
+    for trial in found.trials[1:]:
+        trial.fault = "it is less well calibrated" * (trial.loss > 0.0001)
+    assert "but it is less well calibrated" in render_hardening(found)
+
     found.after.name = found.influence[0].name = found.after.model.classes[0] = hostile.NAME
     found.influence[0].before = 2
     assert "<script" not in render_hardening(found) and "<img" not in render_hardening(found)
@@ -144,6 +148,55 @@ def test_rows_that_cannot_measure_the_loss_are_refused(data, audit, message):
     with pytest.raises(InputError, match=message):
         riskcheck.harden(project(data, audit), out="new")
     assert not Path("new").exists()
+
+
+def test_half_of_the_audit_table_is_not_held_to_the_limit_of_the_whole():
+    linear = LogisticRegression().fit(REFERENCE[INPUTS], REFERENCE["bad"])
+    given = {"model": linear, "reference": REFERENCE, "audit": AUDIT}
+    suite = applicants.suite(gates=["exposure <= 1"])
+    suite["data"]["weight"] = "loss"
+    suite["gates"] = [f"exposure <= {0.8 * riskcheck.audit(suite, **given).metrics['exposure']}"]
+    found = riskcheck.harden(suite, **given, max_loss=0.02, out="new")
+    assert found.before.verdict == "fail" and found.before.gates[0].limit == found.after.gates[0].limit
+    assert "cut to their share" in Path("new/report.html").read_text()
+
+
+def test_copies_of_audit_rows_take_no_part_in_the_tuning():
+    linear = LogisticRegression().fit(REFERENCE[INPUTS], REFERENCE["bad"])
+    validation = pd.concat([FRESH[:1500], AUDIT[:100]])
+    found = riskcheck.harden(applicants.suite(), model=linear, reference=REFERENCE, audit=AUDIT, validation=validation)
+    assert found.validation_rows == 1500
+
+
+@pytest.mark.parametrize("uri", ["models:/scores/1", "file"])
+def test_an_earlier_model_is_not_cleared_away_when_mlflow_names_it(own_store, uri):
+    mlflow.sklearn.save_model(LogisticRegression(), "new/model", pip_requirements=["scikit-learn"])
+    Path("new/hardening.json").write_text(json.dumps({"files": ["model"], "divided": True}))
+    own_store.create_registered_model("scores")
+    own_store.create_model_version("scores", str(Path("new/model").absolute()))
+    uri = Path("new/model").absolute().as_uri() if uri == "file" else uri
+    with pytest.raises(InputError, match="would overwrite its own input"):
+        riskcheck.harden(applicants.suite(uri), **applicants.tables(), out="new")
+    assert Path("new/model/MLmodel").exists()
+
+
+@pytest.mark.parametrize(
+    ("own", "earlier"), [("before/result.json", None), ("audit.parquet", {"files": ["risk.ubj"], "divided": False})]
+)
+def test_what_the_user_keeps_in_the_folder_stays(own, earlier):
+    Path("new/before").mkdir(parents=True)
+    Path("new", own).write_text('{"verdict": "fail"}')
+    if earlier:
+        Path("new/hardening.json").write_text(json.dumps(earlier))
+    with pytest.raises(InputError, match="would overwrite this"):
+        riskcheck.harden(project(), out="new")
+    assert Path("new", own).exists()
+
+
+def test_a_model_may_not_take_the_name_of_an_audit():
+    suite = project()
+    with pytest.raises(InputError, match="would be named `after`"):
+        riskcheck.harden(suite, model=Path("risk.ubj").rename("after"), out="new")
 
 
 def test_the_original_is_never_overwritten():

@@ -29,7 +29,9 @@ class XGBoost:
             is_leaf = np.array(tree["left_children"]) < 0
             for key in ("split_conditions", "base_weights"):
                 tree[key] = np.where(is_leaf, own, tree[key]).tolist()
+        settings = self.booster.save_config()  # such as monotone constraints, which a pickle keeps and loading resets
         self.booster.load_model(bytearray(json.dumps(self.content, ensure_ascii=False), "utf-8"))
+        self.booster.load_config(settings)
 
 
 class LightGBM:

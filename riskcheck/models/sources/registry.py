@@ -10,6 +10,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import mlflow
 import numpy as np
@@ -29,7 +31,7 @@ from riskcheck.stores.connection import client_for, patience, registry_client_fo
 from riskcheck.stores.databases import database_file
 from riskcheck.stores.hosts import lends_credentials
 from riskcheck.stores.mlflow2 import download_artifacts, is_mlflow2
-from riskcheck.suite.uris import REGISTERED, version_uri
+from riskcheck.suite.uris import REGISTERED, is_remote, version_uri
 from riskcheck.text import brief, without_credentials
 
 # The key of the model file in each flavour that has no reader of its own.
@@ -58,6 +60,16 @@ def registered_version(uri: str, tracking_uri: str | None) -> tuple[str, str] | 
     with _fetching(uri, tracking_uri):
         client = registry_client_for(tracking_uri)
         return match["name"], _version(client, match["name"], match["alias"], match["version"])
+
+
+def local_location(uri: str, tracking_uri: str | None) -> str | None:
+    """Where a model lies, if that is on this machine. A registry's version may point at any folder."""
+    version = registered_version(uri, tracking_uri)
+    with _fetching(uri, tracking_uri):
+        location = _location(uri, version, tracking_uri)
+    if location.startswith("file:"):
+        return url2pathname(urlsplit(location).path)
+    return None if is_remote(location) else location
 
 
 def read_folder(folder: Path, origin: Origin, trusted: bool) -> tuple[Any, Origin, Signature]:

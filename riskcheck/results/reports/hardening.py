@@ -1,7 +1,7 @@
 """A hardening for its readers: the console, and `report.html`."""
 
 from functools import partial
-from math import ceil
+from math import ceil, sqrt
 
 from matplotlib.axes import Axes
 
@@ -90,11 +90,14 @@ def warnings(hardening: Hardening) -> list[str]:
         found.append(f"{loss}, {'clearly' if clearly else 'which chance may have put'} above the limit of {limit}.")
     if hardening.after.metrics["flip_rate"] and any(map(_has_too_many_flips, hardening.after.gates)):
         found.append(_price(hardening))
+    if hardening.divided and any(kind_of(gate.metric).is_total for gate in hardening.after.gates):
+        found.append("These rows are a part of the audit table, so each limit on `exposure` is cut to their share.")
     decisions = hardening.decisions
     if (moved := max(abs(old - new) for old, new in zip(decisions.before, decisions.after, strict=True))) > 0.01:
+        chance = 2 * sqrt(decisions.changed) / decisions.rows  # two standard errors of a net change
         found.append(
-            f"The share of one decision moved by {100 * moved:.1f} points on these rows. It was matched on "
-            f"{counted(hardening.validation_rows, 'validation row')}, and more of those would match it better."
+            f"The share of one decision moved by {100 * moved:.1f} ± {100 * chance:.1f} points on these rows. "
+            f"More than {counted(hardening.validation_rows, 'validation row')} would match it better."
         )
     if locked := [field.name for field in _movers(hardening)[1] if field.locked]:
         found.append(f"Influence moved onto locked fields: {listed(locked)}. Check that the model may rely on them.")
@@ -121,10 +124,10 @@ def _price(hardening: Hardening) -> str:
     if hardening.trials[hardening.chosen].meets_gates:
         return f"{start} This model met it on the validation rows, so a little more loss, or more audit rows, may do."
     least = min((trial for trial in hardening.trials if not trial.fault), key=lambda t: (t.flip_rate, t.loss))
-    return (
-        f"{start} No trial met it at any loss. The fewest flips on the validation rows were {share(least.flip_rate)}, "
-        f"at a loss of {least.loss:.4f}."
-    )
+    fewest = f"The fewest flips on the validation rows were {share(least.flip_rate)}, at a loss of {least.loss:.4f}."
+    if unfit := min((t for t in hardening.trials if t.meets_gates and t.fault), key=lambda t: t.loss, default=None):
+        return f"{start} A refit met it at a loss of {unfit.loss:.4f}, but {unfit.fault}, so it is no replacement."
+    return f"{start} No trial met it at any loss. {fewest}"
 
 
 def _rate(result: Result) -> str:

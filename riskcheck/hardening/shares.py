@@ -1,0 +1,48 @@
+"""Keeping the share of rows that get each decision: on which rows, and how closely."""
+
+import numpy as np
+from scipy.stats import ks_2samp
+
+from riskcheck.models import Victim
+from riskcheck.problem.subject import Subject
+
+MOST_SHIFT = 0.01
+FEW_ROWS = 1000  # beyond this, the reference adds more bias than it takes away noise
+BORROWED_ROWS = 2000
+TOP_ROWS = 20_000
+ALIKE = 0.05  # the least p-value at which two tables' scores count as alike
+
+
+class Shares:
+    """They are matched on the validation rows. A few of those are too noisy, so reference rows join them.
+
+    That is only done if the original scores both tables alike. A model that has learnt its training rows by heart
+    decides them unlike new ones, and a share that is matched on them misses by several points.
+    """
+
+    def __init__(self, validation: Subject, reference: np.ndarray) -> None:
+        victim = validation.victim
+        shuffled = reference[np.random.default_rng(validation.suite.seed).permutation(len(reference))[:TOP_ROWS]]
+        self.rows = victim.audit
+        if victim.shares_above:  # `top` is counted on the reference
+            self.rows = shuffled
+        elif len(victim.audit) < FEW_ROWS:
+            borrowed = shuffled[:BORROWED_ROWS]
+            if ks_2samp(validation.scores, victim.scores(borrowed), method="asymp").pvalue.min() > ALIKE:
+                self.rows = np.concatenate([victim.audit, borrowed])
+        self.validation = validation
+        self.decided = None if self.rows is victim.audit else victim.predict(self.rows)
+
+    def are_kept(self, victim: Victim, predicted: np.ndarray) -> bool:
+        """`predicted` is for the validation rows. They may differ by chance too, if other rows were matched."""
+        if self.decided is None:
+            return _are_close(self.validation.predicted, predicted)
+        matched = _are_close(self.decided, victim.predict(self.rows))
+        return matched and _are_close(self.validation.predicted, predicted, errors=2)
+
+
+def _are_close(old: np.ndarray, new: np.ndarray, errors: float = 0) -> bool:
+    """The standard error of a net change is the root of the number of rows that changed, as in McNemar's test."""
+    count = max(old.max(), new.max()) + 1
+    moved = np.abs(np.bincount(new, minlength=count) - np.bincount(old, minlength=count)).max()
+    return bool(moved <= max(MOST_SHIFT * len(old), 1) + errors * np.sqrt((old != new).sum()))
