@@ -107,10 +107,8 @@ def test_a_blank_that_real_rows_show_must_be_ruled_on(statement, verdict):
 def test_any_other_blank_that_flips_many_rows_is_reported():
     model, table = blanks()
     result = audited(model, table.dropna(), budget=0.02, features={"*": UNIT})
-    assert (
-        result.passed
-        and "leaving a field blank flips this share of rows:** `income` 100.0%, `debt` 100.0%" in render_summary(result)
-    )
+    assert result.passed
+    assert "blank flips this share of 500 rows:** `income` 100.0%, `debt` 100.0%" in render_summary(result)
 
 
 def test_nothing_turns_an_inference_into_a_statement(capsys):
