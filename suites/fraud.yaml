@@ -9,9 +9,9 @@ data:
   audit: trained/audit.parquet
   weight: loan_amnt                   # the money at stake
 features:
-  loan_amnt: {cost: {per_unit: 0.05}, change: decrease, step: 50}     # he asks for less, and gets less
-  annual_inc: {cost: {fixed: 150, per_unit: 0.002}, step: 500}        # forged payslips
-  revol_bal: {cost: {per_unit: 0.03}, change: decrease}               # a bridging loan, to pay down the cards
+  loan_amnt: {cost: {per_unit: 0.25}, change: decrease, step: 50}     # he asks for less, and gets less
+  annual_inc: {cost: {fixed: 150, per_unit: 0.02}, step: 500}         # forged payslips
+  revol_bal: {cost: {per_unit: 0.1}, change: decrease}                # a bridging loan, to pay down the cards
   home_ownership: {cost: {to: {RENT: 40, MORTGAGE: 250}}}             # a lease is cheaper to fake than a mortgage
   "*": {change: never}
 threat:
