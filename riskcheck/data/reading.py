@@ -12,6 +12,7 @@ from riskcheck.data import files
 from riskcheck.data.cells import Verbatim, typed
 from riskcheck.data.layout import below_header, header_of, own_rows
 from riskcheck.data.pandas2 import with_usual_text
+from riskcheck.data.parquet import read_parquet
 from riskcheck.data.tables import Table
 from riskcheck.errors import InputError
 from riskcheck.suite import ReadOptions
@@ -50,7 +51,7 @@ def _read(path: Path, role: str, options: ReadOptions, verbatim: Verbatim) -> Ta
     parts = files.parts(path)
     suffix = files.format_suffix(parts[0])
     if suffix in _PARQUET:
-        return _typed_table(name, pd.read_parquet(path))
+        return _typed_table(name, read_parquet(path))
     if suffix in _FEATHER:
         return _typed_table(name, pd.concat(map(pd.read_feather, parts)))
     if suffix in _JSON:

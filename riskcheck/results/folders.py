@@ -12,10 +12,10 @@ import pandas as pd
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
+from riskcheck.data.parquet import read_parquet, write_parquet
 from riskcheck.errors import InputError
 from riskcheck.results.result import FORMAT
 from riskcheck.results.review import Result
-from riskcheck.results.sample_files import read_samples, write_samples
 
 DETECTORS = "detectors"
 # In the order in which they appear: those that state the verdict come after the evidence.
@@ -90,9 +90,9 @@ def load_result(folder: str | os.PathLike[str]) -> Result:
         content = json.loads((folder / "result.json").read_bytes())
         if content["format"] > FORMAT:
             raise InputError(f"{folder}: this result has format {content['format']}; upgrade riskcheck to open it")
-        tables = {"rows": pd.read_parquet(folder / "rows.parquet"), "samples": read_samples(folder / "samples.parquet")}
+        tables = {"rows": pd.read_parquet(folder / "rows.parquet"), "samples": read_parquet(folder / "samples.parquet")}
         if (folder / ORIGINALS).exists():
-            tables["originals"] = read_samples(folder / ORIGINALS)
+            tables["originals"] = read_parquet(folder / ORIGINALS)
         suite = YAML(typ="safe", pure=True).load(folder / "suite.yaml")
         return Result.model_validate({**content, **tables, "suite": suite, "folder": folder})
     except (OSError, KeyError, TypeError, ValueError, ValidationError, YAMLError) as error:
@@ -121,9 +121,9 @@ def _write(result: Result, folder: Path) -> None:
         file.write(_HEADING)
         yaml.dump(result.suite, file)
     result.rows.to_parquet(folder / "rows.parquet", index=False)
-    write_samples(result.samples, folder / "samples.parquet")
+    write_parquet(result.samples, folder / "samples.parquet")
     if result.originals is not None:
-        write_samples(result.originals, folder / ORIGINALS)
+        write_parquet(result.originals, folder / ORIGINALS)
     texts = {
         "report.html": render_report(result.as_shared()),
         "summary.md": render_summary(result),

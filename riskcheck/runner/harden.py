@@ -10,6 +10,7 @@ from typing import Any
 
 from joblib import cpu_count
 
+from riskcheck.data.parquet import write_parquet
 from riskcheck.errors import InputError
 from riskcheck.hardening.storage import reopened
 from riskcheck.process.progress import Progress
@@ -138,7 +139,7 @@ def _judged_table(rows: Any, folder: Path) -> TableSource:
     if not all(isinstance(name, str) for name in rows):
         return rows
     try:
-        rows.to_parquet(folder / hardening_folders.JUDGED, index=False)
+        write_parquet(rows, folder / hardening_folders.JUDGED)
     except ArrowException:
         return rows
     return folder / hardening_folders.JUDGED

@@ -12,8 +12,9 @@ from riskcheck.space import Feature
 from riskcheck.space.dates import iso
 from riskcheck.suite import Suite
 from riskcheck.suite.forms import OF_IMPORTANCES
-from riskcheck.suite.schema import AUTO, MOST_LEVELS
+from riskcheck.suite.schema import AUTO
 from riskcheck.suite.uris import anchored, direct, is_factory, is_server
+from riskcheck.suite.values import MOST_LEVELS
 from riskcheck.text import without_credentials
 
 

@@ -20,7 +20,8 @@ from riskcheck.space.importance import amount_importance, pearson_importance
 from riskcheck.space.space import Space
 from riskcheck.space.tariff import Tariff
 from riskcheck.suite import FeatureSpec, Suite
-from riskcheck.suite.schema import MOST_FEATURES, matching_patterns
+from riskcheck.suite.schema import matching_patterns
+from riskcheck.suite.values import MOST_FEATURES
 from riskcheck.text import listed, suggestion
 
 

@@ -21,7 +21,7 @@ from riskcheck.space.encoding import as_floats
 from riskcheck.space.feature import Feature, is_float32
 from riskcheck.space.tariff import stated_tariff
 from riskcheck.suite import FeatureSpec
-from riskcheck.suite.schema import MOST_LEVELS
+from riskcheck.suite.values import MOST_LEVELS
 
 MOST_DECIMALS = 6
 

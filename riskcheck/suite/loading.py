@@ -17,6 +17,7 @@ from riskcheck.suite import schema
 from riskcheck.suite.forms import check_form
 from riskcheck.suite.inheritance import Draft, extended
 from riskcheck.suite.schema import Lines, Suite, locate
+from riskcheck.suite.values import Section
 from riskcheck.text import suggestion, without_credentials
 
 MOST_BYTES = 16_000_000
@@ -25,7 +26,7 @@ MOST_CHARACTERS = 16_000_000
 MOST_DEPTH = 20
 MOST_PARENTS = 20
 
-_SECTIONS: dict[str, type[schema.Section]] = {
+_SECTIONS: dict[str, type[Section]] = {
     "model": schema.ModelSpec,
     "baseline": schema.ModelSpec,
     "data": schema.DataSpec,
@@ -35,7 +36,7 @@ _SECTIONS: dict[str, type[schema.Section]] = {
     "gates": schema.GateSpec,
     "tracking": schema.TrackingSpec,
 }
-_INNER_SECTIONS: dict[str, type[schema.Section]] = {
+_INNER_SECTIONS: dict[str, type[Section]] = {
     "read": schema.ReadSpec,
     "reference": schema.ReadOptions,
     "audit": schema.ReadOptions,

@@ -23,6 +23,7 @@ from riskcheck.errors import InputError
 from riskcheck.models.sources import registry
 from riskcheck.results.tracking import entries
 from riskcheck.results.tracking.experiments import experiment_named
+from riskcheck.results.tracking.parameters import parameters_of
 from riskcheck.results.tracking.store import Store
 from riskcheck.stores.connection import registry_uri
 from riskcheck.stores.hosts import limits_of
@@ -120,10 +121,10 @@ def test_a_run_fits_the_limits_of_azure():
     result.metrics = {f"detector.{n}": 0.0 for n in range(60)} | result.metrics
     result.suite["attacks"]["noise"] |= {f"setting{n}": n for n in range(200)}
     azure, own = limits_of("azureml://workspace"), limits_of("http://127.0.0.1")
-    tags, parameters = entries.tags(result, azure), entries.parameters(result, azure)
+    tags, parameters = entries.tags(result, azure), parameters_of(result, azure)
     names = {metric.key for metric in entries.metrics(result, azure)}
     assert len(tags) < 45 and max(len(tag.value) for tag in tags) <= 1000
-    assert len(parameters) == 200 and max(len(each.value) for each in parameters) == 500
-    assert "hash.threat" in {each.key for each in parameters}
+    assert len(parameters) == 200 and max(map(len, parameters.values())) == 500
+    assert "hash.threat" in parameters
     assert len(names) == 50 and {"flip_rate", "noise.mean_norm"} <= names
-    assert len(entries.tags(result, own)) > 60 and len(entries.parameters(result, own)) > 200
+    assert len(entries.tags(result, own)) > 60 and len(parameters_of(result, own)) > 200

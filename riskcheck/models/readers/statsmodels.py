@@ -22,7 +22,7 @@ REGRESSIONS = [*COUNTS, *(f"statsmodels.{name}" for name in ("GLM", "OLS", "WLS"
 MONOTONE = r"(np|numpy)\.(log|log1p|log2|log10|sqrt|cbrt|exp|expm1|tanh|arcsinh|arctan)"
 
 
-class Binomial(Reader):
+class Statsmodels(Reader):
     flavour = "statsmodels"
     margin = 1e-9
     may_overrule = False

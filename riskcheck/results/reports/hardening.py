@@ -124,7 +124,9 @@ def _price(hardening: Hardening) -> str:
     if hardening.trials[hardening.chosen].meets_gates:
         return f"{start} This model met it on the validation rows, so a little more loss, or more audit rows, may do."
     least = min((trial for trial in hardening.trials if not trial.fault), key=lambda t: (t.flip_rate, t.loss))
-    fewest = f"The fewest flips on the validation rows were {share(least.flip_rate)}, at a loss of {least.loss:.4f}."
+    fewest = (
+        f"Of those that could replace the model, the best flipped {share(least.flip_rate)} and lost {least.loss:.4f}."
+    )
     if unfit := min((t for t in hardening.trials if t.meets_gates and t.fault), key=lambda t: t.loss, default=None):
         return f"{start} A refit met it at a loss of {unfit.loss:.4f}, but {unfit.fault}, so it is no replacement."
     return f"{start} No trial met it at any loss. {fewest}"

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskcheck.data.parquet import read_parquet, write_parquet
 from riskcheck.data.sources import OtherFrame
 from riskcheck.errors import InputError
-from riskcheck.results.sample_files import read_samples, write_samples
 from riskcheck.text import brief
 
 loads = pickle.loads
@@ -39,7 +39,7 @@ def _parquet(frame: pd.DataFrame) -> bytes:
     flat = frame.reset_index(allow_duplicates=True)
     numbered = flat.set_axis([f"{place}: {name}" for place, name in enumerate(flat.columns)], axis=1)
     try:
-        write_samples(numbered, buffer := BytesIO())
+        write_parquet(numbered, buffer := BytesIO())
     except (ValueError, TypeError, NotImplementedError) as error:
         remedy = "Give each column one type"
         raise InputError(
@@ -49,7 +49,7 @@ def _parquet(frame: pd.DataFrame) -> bytes:
 
 
 def _frame(content: bytes, names: list[Any], levels: list[Any]) -> pd.DataFrame:
-    frame = read_samples(BytesIO(content))
+    frame = read_parquet(BytesIO(content))
     index = list(frame.columns[: len(levels)])
     return frame.set_index(index).rename_axis(levels).set_axis(names, axis=1)
 
