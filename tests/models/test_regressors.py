@@ -52,9 +52,9 @@ def scaled(regressor):
 
 FITTED = {
     "xgboost": boost,
-    "xgboost poisson": lambda: boost("count:poisson"),
-    "xgboost gamma": lambda: boost("reg:gamma"),
-    "xgboost tweedie": lambda: boost("reg:tweedie"),
+    "xgboost poisson": lambda: boost("count:poisson", base_score=PRICES.mean()),
+    "xgboost gamma": lambda: boost("reg:gamma", base_score=PRICES.mean()),
+    "xgboost tweedie": lambda: boost("reg:tweedie", base_score=PRICES.mean()),
     "xgboost absolute": lambda: boost("reg:absoluteerror"),
     "lightgbm": light,
     "lightgbm poisson": lambda: light("poisson"),
