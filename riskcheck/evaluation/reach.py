@@ -36,15 +36,12 @@ def _changes(feature: Feature, old: np.ndarray, budget: float) -> list[str]:
     tariff = feature.tariff
     nearest = [np.array(level) for level in feature.values] if tariff.tolls else feature.neighbours(old)
     cost = Cost([feature], 1)
-    affordable = [
-        (
-            (new != old)
-            & ~np.isnan(new)
-            & feature.allows(old, new)
-            & (cost(old[:, None], new[..., None]) <= max_cost(budget))
-        ).any()
-        for new in nearest
-    ]
+
+    def is_affordable(new: np.ndarray) -> bool:
+        legal = (new != old) & ~np.isnan(new) & feature.allows(old, new)
+        return bool((legal & (cost(old[:, None], new[..., None]) <= max_cost(budget))).any())
+
+    affordable = [is_affordable(new) for new in nearest]
     if not any(affordable):
         return []
     if tariff.tolls:

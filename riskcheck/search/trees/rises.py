@@ -36,7 +36,7 @@ def inherit_rises(work: Workspace, depth: int, room: float) -> None:
     box.rises = box.rises_end = parent.rises_end
     for rise in rises_of(work, depth - 1):
         test = work.tests[rise.test]
-        if rise.value and test.extra < room:
+        if test.extra < room:
             _append(work, box, rise.test, rise.column, rise.value)
         else:
             work.folded[depth, rise.column] += rise.value * test.near
@@ -61,7 +61,7 @@ def fold(work: Workspace, depth: int, root: int) -> None:
         for column in range(work.spans[leaf].start, work.spans[leaf].end):
             if crossed < 0:
                 work.folded[depth, column] += values[leaf, column]
-            else:
+            elif values[leaf, column] != values[last_leaf, column]:
                 _add_rise(work, work.boxes[depth], crossed, column, values[leaf, column] - values[last_leaf, column])
         if ahead < 0:
             return
@@ -91,11 +91,14 @@ def _append(work: Workspace, box: Any, test: int, column: int, value: float) -> 
 
 @kernel
 def apply_rises(work: Workspace, depth: int) -> None:
-    """Adds the rises to the cheapest point's sums, and keeps their tests live."""
+    """Adds the rises to the cheapest point's sums, and keeps their tests live.
+
+    That includes a test whose rises cancel: the library adds up other leaves beyond it, and may round another way.
+    """
     for rise in rises_of(work, depth):
         test = work.tests[rise.test]
         work.sums[rise.column] += rise.value * test.near
-        test.seen |= rise.value != 0
+        test.seen = 1
 
 
 @kernel
