@@ -69,8 +69,9 @@ def test_free_fields_go_to_their_ends_before_anything_is_paid():
     assert least(problem) == pytest.approx(np.maximum(needed - (20 - problem.rows[:, 0]), 0) / 3, rel=0.01, abs=0.01)
 
 
-def test_an_equality_takes_one_of_the_fields():
+@pytest.mark.parametrize("seed", range(5))
+def test_an_equality_takes_one_of_the_fields(seed):
     table = pd.DataFrame({"a": [50], "b": [50], "c": [50], "total": [100]})
     keys = {"features": {"*": {"type": "integer", "min": 0, "max": 400, "tolerance": 10}}}
-    keys |= {"constraints": ["total == a + b"], "threat": {"budget": 1, "max_fields": 2}}
+    keys |= {"constraints": ["total == a + b"], "threat": {"budget": 1, "max_fields": 2}, "seed": seed}
     assert least(problem_for(linear([[0, 0, 0.05, 0.1]], [-14.45]), table, **keys)) == pytest.approx([2])

@@ -12,6 +12,7 @@ from riskcheck.space.domain import greatest
 
 OPENINGS = 8  # tried for one candidate in one turn, besides those that constraints read
 BLUR = 0.5  # of the logarithm of each feature's gain, so that restarts choose differently
+TEAMWORK = 0.3  # the share of candidates that also value a field for those that constraints tie it to
 
 
 def used(candidates: Candidates) -> np.ndarray:
@@ -32,6 +33,8 @@ def with_chosen_fields(
     sharers = np.floor((np.maximum(slots, 1) + 1) ** random.random(slots.shape))
     shares = radii[:, None] / sharers ** (1 / space.norm)
     gains = _gains(relaxation, candidates, np.maximum(shares - fixed, 0.01 * shares))
+    if space.constraints:
+        gains = np.where(random.random(slots.shape) < TEAMWORK, _with_companions(gains, space.groups), gains)
     gains = np.where(sliding, gains * np.exp(BLUR * random.standard_normal(old.shape)), -np.inf)
     charged = fixed > 0
     gains[charged & ~greatest(np.where(charged, gains, -np.inf), sharers)] = -np.inf
@@ -64,6 +67,13 @@ def _gains(relaxation: PartialRelaxation, candidates: Candidates, sizes: np.ndar
     slopes = relaxation.gradients.slope(candidates.points, candidates.goal)[1] / relaxation.units[owners]
     room = np.where(slopes > 0, relaxation.high[owners], -relaxation.low[owners])
     return np.abs(slopes) * np.minimum(room, sizes)
+
+
+def _with_companions(gains: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """A field that gains nothing may still be needed, so that another in its group can move."""
+    best = np.zeros((groups.max() + 1, len(gains)))
+    np.fmax.at(best, groups, gains.T)
+    return np.maximum(gains, 0.8 * best[groups].T)
 
 
 def _closed(relaxation: PartialRelaxation, candidates: Candidates, which: np.ndarray) -> Candidates:
