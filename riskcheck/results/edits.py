@@ -17,7 +17,10 @@ def changed_fields(samples: pd.DataFrame, originals: pd.DataFrame, features: Map
         _fields(before, features), _fields(samples[before.columns], features), strict=True
     ):
         where = np.flatnonzero(old != new)
-        found.append(pd.DataFrame({"field": name, "old": _kept(old[where]), "new": _kept(new[where])}).set_axis(where))
+        if len(where) or not found:  # in a wide table most fields never change
+            found.append(
+                pd.DataFrame({"field": name, "old": _kept(old[where]), "new": _kept(new[where])}).set_axis(where)
+            )
     lines = pd.concat(found).sort_index(kind="stable")
     keys = samples[["_row", "_attack"]].iloc[lines.index].set_axis(["row", "attack"], axis=1)
     keys = keys.astype({"attack": str})  # pandas 2 reads text from a file as another type than it wrote
@@ -42,7 +45,8 @@ def told_apart(old: Any, new: Any, coded: bool = False) -> tuple[str, str]:
 
 def _fields(frame: pd.DataFrame, features: Mapping[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
     """Each field's plain values, with None for a gap. The dummies of a `one_hot` group are one field."""
-    groups = {name: spec for name, spec in features.items() if set(spec.get("one_hot") or [None]) <= set(frame)}
+    columns = set(frame)
+    groups = {name: spec for name, spec in features.items() if columns.issuperset(spec.get("one_hot") or [None])}
     dummies = {column for spec in groups.values() for column in spec["one_hot"]}
     for name in frame.columns.difference(list(dummies), sort=False):
         yield name, _plain(frame[name])

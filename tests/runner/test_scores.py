@@ -21,7 +21,9 @@ from tests.fixtures.scores import NUMBERS, prices
 
 TABLE, PRICES = prices(2000)
 X = TABLE[NUMBERS].assign(amount=TABLE["amount"] + np.random.default_rng(0).integers(0, 25, len(TABLE)) / 100)
-PRICE = xgb.XGBRegressor(n_estimators=20, max_depth=3, objective="reg:gamma", n_jobs=1).fit(X, PRICES)
+PRICE = xgb.XGBRegressor(n_estimators=20, max_depth=3, objective="reg:gamma", base_score=PRICES.mean(), n_jobs=1).fit(
+    X, PRICES
+)
 RISK = xgb.XGBClassifier(n_estimators=20, max_depth=3, n_jobs=1).fit(X, PRICES > 500)
 SUITE = """name: quotes
 model:
