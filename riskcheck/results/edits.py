@@ -12,7 +12,7 @@ from riskcheck.results.figures import amount
 def changed_fields(samples: pd.DataFrame, originals: pd.DataFrame, features: Mapping[str, Any]) -> pd.DataFrame:
     """A line for each field in which a sample differs from its original. `features` are the resolved suite's."""
     before = originals.set_index("_row").loc[samples["_row"]]
-    found = []
+    found: list[pd.DataFrame] = []
     for (name, old), (_, new) in zip(
         _fields(before, features), _fields(samples[before.columns], features), strict=True
     ):
