@@ -41,6 +41,7 @@ class ColumnMap:
     may_hide: bool = False  # a step may add hidden features, and the next two may then fill
     held: frozenset[int] = frozenset()  # locked features that are not probed: their columns count as driven by none
     stand_ins: Mapping[int, Any] = field(default_factory=dict)  # by the `id` of the step that each replaces
+    hints: Mapping[int, np.ndarray] = field(default_factory=dict)  # by feature: where the next `cut` is likely to fall
 
     @staticmethod
     def of(feed: Feed, space: Space, known: np.ndarray) -> "ColumnMap":
@@ -192,6 +193,9 @@ class ColumnMap:
 
     def cut(self, cuts: Mapping[int, np.ndarray]) -> "ColumnMap":
         """Finer pieces, in none of which a column lies both at or below one of its `cuts` and above it."""
+        if self.hints:
+            finer = [own.split(self.hints.get(feature, own.lows)) for feature, own in enumerate(self.pieces)]
+            return replace(self, pieces=finer, found_sources=self.sources, hints={}).cut(cuts)
         crossings = {feature: Crossings.of(strand, cuts) for feature, strand in enumerate(self.strands)}
         for attempt in count():
             asked = {feature: each.ask(attempt) for feature, each in crossings.items() if each.open.any()}
@@ -201,6 +205,10 @@ class ColumnMap:
                 crossings[feature].narrow(asked[feature], table)
         pieces = [own.split(crossings[feature].high) for feature, own in enumerate(self.pieces)]
         return replace(self, pieces=pieces, found_sources=self.sources)
+
+    def expecting(self, cuts: Mapping[int, np.ndarray]) -> "ColumnMap":
+        """For speed, before a last step that bins at `cuts`: a cut is found far sooner on a number than on its bin."""
+        return replace(self, hints={feature: own.lows for feature, own in enumerate(self.cut(cuts).pieces)})
 
     def isolating(self, points: Mapping[int, Any]) -> "ColumnMap":
         """Gives each of a column's `points` a piece of its own."""

@@ -61,7 +61,9 @@ class ExplainableBoosting(Reader):
 
     def refined(self, column_map: ColumnMap) -> ColumnMap:
         features = set(column_map.sources[self._looked_up].tolist()) - {-1}
-        return column_map.enumerate(sorted(features), "a nominal feature")
+        binned = {j: np.hstack(own) for j, own in enumerate(self.estimator.bins_) if own and j not in self._looked_up}
+        cuts = {column: np.nextafter(np.unique(starts), -np.inf) for column, starts in binned.items()}
+        return column_map.enumerate(sorted(features), "a nominal feature").expecting(cuts)
 
     def columns(self, given: Any) -> np.ndarray:
         return np.hstack([numbering.eval_terms(given) for numbering in self._numberings])

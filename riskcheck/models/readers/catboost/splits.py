@@ -16,6 +16,7 @@ from riskcheck.models.base import Opaque
 from riskcheck.models.readers.catboost.counters import combined_hash, counter_values, looked_up
 
 MOST_COMBINATIONS = 1_000_000  # of levels, in one counter
+EVERY_CELL = -1
 
 
 class Axis(NamedTuple):
@@ -38,12 +39,11 @@ class Split:
     def columns(self) -> list[int]:
         return [axis.column for axis in self.axes]
 
-    def step(self, reach: Sequence[int]) -> Test | bool:
-        """Whether the rows within each column's `reach` go right or, if they differ, a test that helps to tell."""
-        key = tuple([reach[column] for column in self.columns])
-        if key not in self._steps:
-            self._steps[key] = self._step(key)
-        return self._steps[key]
+    def step(self, reach: tuple[int, ...]) -> Test | bool:
+        """Whether the rows within each axis's `reach` go right or, if they differ, a test that helps to tell."""
+        if reach not in self._steps:
+            self._steps[reach] = self._step(reach)
+        return self._steps[reach]
 
     def _step(self, reach: tuple[int, ...]) -> Test | bool:
         kept = [
@@ -59,6 +59,14 @@ class Split:
         half = groups[place][: len(groups[place]) // 2]
         axis = self.axes[place]
         return Test(axis.column, sum(axis.parts[kept[place][index]] for group in half for index in group))
+
+
+class Border(Split):
+    """A split on a number. Most are, and they need no table."""
+
+    def step(self, reach: tuple[int, ...]) -> Test | bool:
+        column, (below, above) = self.axes[0]
+        return Test(column, below) if reach[0] & below and reach[0] & above else not reach[0] & below
 
 
 def _alike(right: np.ndarray, axis: int) -> list[list[int]]:
@@ -97,17 +105,11 @@ class Splits:
             *(split for counter in features.get("ctrs", ()) for split in self._counted(counter)),
         ]
 
-    def every_cell(self) -> list[int]:
-        """For each column, the set of all its cells."""
-        counts = {column: len(borders) + 1 for column, borders in self.borders.items()}
-        counts |= {column: len(hashes) for column, hashes in self.hashes.items()}
-        return [2 ** counts.get(column, 1) - 1 for column in range(max(counts) + 1)]
-
     def _above(self, index: int, border: float) -> Split:
         column = self.numbers[index]["flat_feature_index"]
         borders = self.borders[column]
         below = 2 ** (borders.tolist().index(np.float32(border).item()) + 1) - 1
-        return Split([Axis(column, (below, ~below))], np.array([False, True]))
+        return Border([Axis(column, (below, ~below))], np.array([False, True]))
 
     def _equal(self, index: int, value: int) -> Split:
         axis = self._levels(index)
