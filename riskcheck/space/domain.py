@@ -168,8 +168,7 @@ class Domain:
             computed = tape(rows).T
             computed[~np.isfinite(computed)] = np.inf  # which no edit may hold: NaN would pass for a gap
             computed = blocks.apply(Feature.nearest, computed)
-            if (gaps := np.isnan(rows)).any():
-                computed[tape.reads(gaps).T] = np.nan
+            computed[tape.reads_gap(rows).T] = np.nan
             new[..., indices] = np.where(touched, computed.reshape(touched.shape), old[..., indices])
         return new
 

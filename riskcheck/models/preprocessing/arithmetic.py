@@ -4,7 +4,7 @@ A function of one column is monotone between known points, like any known step. 
 hidden derived feature, whose formula must give the very same floats as the step does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
@@ -16,21 +16,22 @@ import pandas as pd
 from riskcheck.errors import InputError
 from riskcheck.models.base import Opaque
 from riskcheck.models.objects import qualified
+from riskcheck.models.preprocessing.cells import NEUTRAL, SWAPS, Ended
 from riskcheck.models.preprocessing.column_map import ColumnMap, Feed, dense
 from riskcheck.models.preprocessing.formulas import evaluate, formulas_of, operations, traceable, unwrapped, variables
-from riskcheck.models.preprocessing.pieces import differ, spans
+from riskcheck.models.preprocessing.hiding import TO_DOUBLE, with_hidden
+from riskcheck.models.preprocessing.pieces import differ
 from riskcheck.models.preprocessing.stand_ins import Computed, showing
-from riskcheck.models.preprocessing.symbols import Ended
-from riskcheck.space import Feature
-from riskcheck.space.constraints.expressions import OPERATIONS, Column, Constant, Expression, Node, Operation, inputs_of
-from riskcheck.space.constraints.intervals import enclose, magnitude
+from riskcheck.space.constraints.expressions import OPERATIONS, Constant, Node, Operation, inputs_of
 from riskcheck.text import brief
 
 # Every function of one variable is monotone on either side of its entry here, or everywhere if it has none.
 BREAKS = {**dict.fromkeys(("log", "log2", "log10", "sqrt", "abs", "**", "/"), 0.0), "log1p": -1.0}
 KEEP_INTEGERS = ("+", "-", "*", "**", "min", "max", "abs")
 LARGEST_EXACT = {"int32": 2.0**31, "int64": 2.0**53, "float64": 2.0**53, "float32": 2.0**53}
+MIXED = f"computes on float32 columns in a precision that cannot be told. {TO_DOUBLE}"
 ROWS_CHECKED = 500
+ROWS_CHECKED_ALONE = 8
 
 
 def traced(step: Any, column_map: ColumnMap) -> ColumnMap:
@@ -57,20 +58,32 @@ def _subject(step: Any) -> str:
 def _declared(step: Any, formulas: list[Node], column_map: ColumnMap) -> ColumnMap:
     feed = column_map.feed
     cores, chains = zip(*map(unwrapped, formulas), strict=True)
-    _require_plain_arithmetic(formulas, column_map)
+    example = column_map.example
+    types = list(example.dtypes) if isinstance(example, pd.DataFrame) else [example.dtype] * len(column_map.resting)
+    _require_plain_arithmetic(formulas, types, column_map)
+    single = {column for column, dtype in enumerate(types) if dtype == np.float32}
+    stand_in = Computed(formulas, {}, step.transform(example), single)
+    # A trace does not show where a frame of mixed types becomes float64, as it does on its way to an array.
+    if unsure := bool(single) and not _agrees(step, stand_in, column_map, 0):
+        stand_in = replace(stand_in, single=())
     hidden: dict[Node, int] = {}
     for core in dict.fromkeys(core for core in cores if isinstance(core, Operation)):
         hidden[core] = len(column_map.pieces)
-        column_map = _with_hidden(core, column_map)
-    stand_in = Computed(formulas, hidden, getattr(step.transform(column_map.example), "columns", None))
-    _require_agreement(step, stand_in, column_map)
+        uses = [formula for formula, own in zip(formulas, cores, strict=True) if own == core]
+        column_map = with_hidden(core, column_map, stand_in.single, _takes_infinity_as_gap(uses, core, stand_in.single))
+    stand_in = replace(stand_in, hidden=hidden)
+    # Only a hidden feature rests on the very floats. Elsewhere the real step is probed, in its own precision.
+    if not _agrees(step, stand_in, column_map, 0 if hidden else np.sqrt(column_map.epsilon)):
+        raise Ended(MIXED if single else "gives other values on real rows than its formulas do")
+    if unsure and not hidden and any(_breaks_on_a_result(chain, single) for chain in chains):
+        raise Ended(MIXED)
 
     def giving(nodes: Sequence[Node], column_map: ColumnMap) -> ColumnMap:
         return column_map.through(partial(_values, feed, stand_in, nodes))
 
     for level in zip_longest(*chains):
-        if breaking := [link for link in level if link and _has_break(link)]:
-            points = {column: [BREAKS[link.name]] for column, link in enumerate(breaking)}
+        if breaking := [link for link in level if link and _breaks(link)]:
+            points = dict(enumerate(map(_breaks, breaking)))
             column_map = giving([variables(link)[0] for link in breaking], column_map).isolating(points)
     if curved := [core for core, chain in zip(cores, chains, strict=True) if not _is_straight(chain)]:
         column_map = giving(curved, column_map).bending()
@@ -79,105 +92,89 @@ def _declared(step: Any, formulas: list[Node], column_map: ColumnMap) -> ColumnM
 
 def _values(feed: Feed, stand_in: Computed, nodes: Sequence[Node], rows: np.ndarray) -> np.ndarray:
     given = feed(rows)
-    return np.column_stack([evaluate(node, given, stand_in.cores(rows)) for node in nodes])
+    return np.column_stack([evaluate(node, given, stand_in.cores(rows), stand_in.single) for node in nodes])
 
 
-def _has_break(link: Operation) -> bool:
-    return link.name in BREAKS and not (link.name == "/" and isinstance(link.operands[1], Constant))
+def _takes_infinity_as_gap(formulas: list[Node], core: Node, single: Collection[int]) -> bool:
+    results = (evaluate(each, None, {core: np.array([np.nan, np.inf, -np.inf])}, single) for each in formulas)
+    return not any(differ(result, result[:1]).any() for result in results)
+
+
+def _breaks(link: Operation) -> list[float]:
+    if link.name in SWAPS:
+        return [limit for limit in _constants(link)[:1] if np.isfinite(limit)]
+    has_break = link.name in BREAKS and not (link.name == "/" and isinstance(link.operands[1], Constant))
+    return [BREAKS[link.name]] if has_break else []
+
+
+def _breaks_on_a_result(chain: list[Operation], single: Collection[int]) -> bool:
+    """Where such a break lies depends on how that result is rounded."""
+    return any(_breaks(link) and set(inputs_of(link)).intersection(single) for link in chain[1:])
+
+
+def _constants(operation: Operation) -> list[float]:
+    return [operand.value for operand in operation.operands if isinstance(operand, Constant)]
 
 
 def _is_straight(chain: list[Operation]) -> bool:
     """Scaling, and at most one shift, as in a scaler: a second shift could hide the rounding of the first."""
-    shifts = sum(link.name in ("+", "-") for link in chain)
-    return shifts <= 1 and all(link.name in ("+", "-", "*", "/") and not _has_break(link) for link in chain)
+    links = [link for link in chain if link.name not in SWAPS | NEUTRAL]
+    shifts = sum(link.name in ("+", "-") for link in links)
+    return shifts <= 1 and all(link.name in ("+", "-", "*", "/") and not _breaks(link) for link in links)
 
 
-def _require_plain_arithmetic(formulas: list[Node], column_map: ColumnMap) -> None:
-    """The formulas speak of float64. Integers give the same until they overflow; float32 is only as monotone."""
-    example = column_map.example
-    types = list(example.dtypes) if isinstance(example, pd.DataFrame) else [example.dtype] * len(column_map.resting)
-    low, high = column_map.ranges
+def _require_plain_arithmetic(formulas: list[Node], types: list[Any], column_map: ColumnMap) -> None:
+    """The formulas speak of floats. Integers give the same until they overflow."""
+    sizes = np.abs(column_map.ranges).max(axis=0)
     for operation in (each for formula in formulas for each in operations(formula)):
         read = {str(types[column]) for column in inputs_of(operation)}
         if other := read - LARGEST_EXACT.keys():
             raise Ended(f"computes on columns of type {min(other)}, which may round or overflow in a way of its own")
-        if "float32" in read and _has_break(operation) and not isinstance(variables(operation)[0], Column):
-            raise Ended("computes in float32. Give it float64 columns")
-        if all(map(_keeps_integers, operations(operation))):
-            largest = magnitude(enclose(Expression("", operation), low[None], high[None])).high.max()
-            if largest >= min(LARGEST_EXACT[name] for name in read):
-                raise Ended("may overflow its integers within the features' bounds")
+        if "float32" in read and any(float(np.float32(limit)) != limit for limit in _breaks(operation)):
+            raise Ended("compares float32 columns with a number that float32 cannot hold. Give it float64 columns")
+        is_whole = all(map(_keeps_integers, operations(operation)))
+        if is_whole and _largest(operation, sizes) >= min(LARGEST_EXACT[name] for name in read):
+            raise Ended("may overflow its integers within the features' bounds")
 
 
 def _keeps_integers(operation: Operation) -> bool:
-    constants = (operand.value for operand in operation.operands if isinstance(operand, Constant))
-    return operation.name in KEEP_INTEGERS and not any(value % 1 for value in constants)
+    if operation.name in SWAPS | NEUTRAL:
+        return operation.name != "double"
+    return operation.name in KEEP_INTEGERS and all(value % 1 == 0 for value in _constants(operation))
 
 
-def _with_hidden(core: Operation, column_map: ColumnMap) -> ColumnMap:
-    if not column_map.may_hide:
-        raise Ended("combines several columns")
-    if column_map.epsilon > np.finfo(float).eps:
-        raise Ended("combines columns where some are float32. Give it float64 columns")
-    formula = Expression("", _over_features(core, column_map))
-    if enclose(formula, *_reach(formula, column_map)).wild.any():
-        names = " and ".join(f"`{column_map.space.names[index]}`" for index in formula.inputs)
-        raise Ended(f"may divide by zero, or be undefined, for some legal {names}. Bounds can rule that out")
-    feature = Feature(f"(formula {len(column_map.pieces)})", "derived", importance=0.0, formula=formula)
-    known = np.column_stack([column_map.known, formula.evaluate(column_map.known)])
-    space = replace(column_map.space, features=(*column_map.space.features, feature))
-    return column_map.extended([feature], known, spans(space, known)[-1:])
+def _largest(node: Node, sizes: np.ndarray) -> np.float64:
+    """A bound on the size of a formula that keeps integers, given those of the columns."""
+    if not isinstance(node, Operation):
+        return np.abs(node.value) if isinstance(node, Constant) else sizes[node.index]
+    own = [_largest(operand, sizes) for operand in node.operands]
+    if node.name in ("+", "-", "*", "**"):
+        with np.errstate(over="ignore"):
+            return OPERATIONS["+" if node.name == "-" else node.name](*own)
+    return max(own[::2] if node.name in SWAPS else own)
 
 
-def _over_features(node: Node, column_map: ColumnMap) -> Node:
-    """The same formula, with a feature in the place of each of the step's input columns."""
-    if isinstance(node, Constant):
-        return node
-    if isinstance(node, Operation):
-        if node.name not in OPERATIONS:
-            raise Ended(f"combines columns after taking their `{node.name}`")
-        return Operation(node.name, tuple(_over_features(operand, column_map) for operand in node.operands))
-    if (index := int(column_map.sources[node.index])) < 0:
-        raise Ended("combines a column that never changes with others")
-    feature = column_map.space.features[index]
-    ends = column_map.pieces[index].ends
-    values = column_map.tables({index: ends})[index][:, list(column_map.strands[index].columns).index(node.index)]
-    if feature.levels and not feature.one_hot and np.array_equal(ends, np.tile(np.arange(len(feature.levels)), 2)):
-        return Column(index, tuple(map(float, values[: len(feature.levels)])))
-    if index in column_map.bent or differ(values, ends).any():
-        raise Ended(f"combines `{feature.name}` with others after an earlier step has changed it or filled its gaps")
-    return Column(index)
-
-
-def _reach(formula: Expression, column_map: ColumnMap) -> tuple[np.ndarray, np.ndarray]:
-    """For each known row, the least and greatest value of each feature in its edits. A sure gap leaves a row out."""
-    space = column_map.space
-    known = column_map.known
-    least, most = space.limits(known)
-    for index in space.formulas:
-        least[:, index] = column_map.pieces[index].lows[0]
-        most[:, index] = column_map.pieces[index].highs[-1]
-    low = np.fmin(least, known)
-    high = np.fmax(most, known)
-    valued = (low <= high)[:, formula.inputs].all(axis=1)
-    return low[valued], high[valued]
-
-
-def _require_agreement(step: Any, stand_in: Computed, column_map: ColumnMap) -> None:
+def _agrees(step: Any, stand_in: Computed, column_map: ColumnMap, leeway: float) -> bool:
     """A safety net under the trace: the real step must give the same, on known rows and on edits of them."""
+    for rows in _batches(column_map):
+        with showing(rows), np.errstate(all="ignore"):
+            real = dense(step.transform(column_map.feed(rows)))
+            if real.shape != (len(rows), len(stand_in.formulas)):
+                raise Ended("gives other columns on real rows than on symbolic ones")
+            computed = dense(stand_in.transform(column_map.feed(rows)))
+        wrong = differ(real, computed)
+        if not np.allclose(real[wrong].astype(float), computed[wrong].astype(float), leeway, leeway):
+            return False
+    return True
+
+
+def _batches(column_map: ColumnMap) -> Iterator[np.ndarray]:
+    """Some rows are also taken alone if there is float32, since pandas may widen a column for one value in a batch."""
     random = np.random.default_rng(0)
     old, wanted = (column_map.known[random.integers(len(column_map.known), size=ROWS_CHECKED)] for _ in range(2))
     for index, pieces in enumerate(column_map.pieces):
         extreme = random.random(ROWS_CHECKED) < 0.2
         wanted[extreme, index] = random.choice(pieces.ends, extreme.sum())
-    rows = np.concatenate([old, column_map.space.project(old, wanted)])
-    with showing(rows), np.errstate(all="ignore"):
-        real = dense(step.transform(column_map.feed(rows)))
-        computed = dense(stand_in.transform(column_map.feed(rows)))
-    if real.shape != computed.shape:
-        raise Ended("gives other columns on real rows than on symbolic ones")
-    if (wrong := differ(real, computed)).any():
-        # Only a hidden feature rests on the very floats. Elsewhere the real step is probed, in its own precision.
-        leeway = 0 if stand_in.hidden else np.sqrt(column_map.epsilon)
-        if not np.allclose(real[wrong].astype(float), computed[wrong].astype(float), leeway, leeway):
-            raise Ended("gives other values on real rows than its formulas do")
+    yield np.concatenate([old, column_map.space.project(old, wanted)])
+    if column_map.epsilon > np.finfo(float).eps:
+        yield from old[:ROWS_CHECKED_ALONE, None]

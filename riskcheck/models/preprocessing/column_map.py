@@ -41,6 +41,7 @@ class ColumnMap:
     may_hide: bool = False  # a step may add hidden features, and the next two may then fill
     held: frozenset[int] = frozenset()  # locked features that are not probed: their columns count as driven by none
     stand_ins: Mapping[int, Any] = field(default_factory=dict)  # by the `id` of the step that each replaces
+    scalers: tuple[tuple[Any, "ColumnMap"], ...] = ()  # those on the way, each with the map of its input
     hints: Mapping[int, np.ndarray] = field(default_factory=dict)  # by feature: where the next `cut` is likely to fall
 
     @staticmethod

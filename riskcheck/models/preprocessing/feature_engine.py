@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riskcheck.models.preprocessing.cells import OPERATORS, Ended
 from riskcheck.models.preprocessing.column_map import ColumnMap
-from riskcheck.models.preprocessing.symbols import OPERATORS, REDUCTIONS, Ended, Proxy
+from riskcheck.models.preprocessing.symbols import REDUCTIONS, Proxy
 from riskcheck.models.preprocessing.trees import last_float32_at_most
 
 WRAPPER = "feature_engine.SklearnTransformerWrapper"

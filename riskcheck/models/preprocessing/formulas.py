@@ -10,7 +10,8 @@ import pandas as pd
 
 from riskcheck.models.objects import qualified
 from riskcheck.models.preprocessing import feature_engine
-from riskcheck.models.preprocessing.symbols import FUNCTIONS, Cell, Ended, Proxy, bare, formula_of, with_proxies
+from riskcheck.models.preprocessing.cells import FUNCTIONS, Cell, Ended, formula_of
+from riskcheck.models.preprocessing.symbols import Proxy, bare, with_proxies
 from riskcheck.space.constraints.expressions import Column, Constant, Node, Operation
 from riskcheck.text import brief
 
@@ -57,7 +58,7 @@ def _symbolic(example: Any, size: int, gaps: Collection[int]) -> Proxy:
     cells = np.empty((size, *example.shape[1:]), object)
     table = cells.reshape(size, -1)
     for row, column in np.ndindex(table.shape):
-        table[row, column] = Cell(Column(column), row, column in gaps)
+        table[row, column] = Cell(Column(column), row, frozenset([Column(column)] if column in gaps else []))
     if isinstance(example, pd.DataFrame):
         return Proxy(pd.DataFrame(cells, columns=example.columns))
     return Proxy(pd.Series(cells, name=example.name) if isinstance(example, pd.Series) else cells)
@@ -67,8 +68,9 @@ def unwrapped(formula: Node) -> tuple[Node, list[Operation]]:
     """A formula's core, and the functions of one variable that are then applied to it, from the inside out.
 
     The core is a column, a constant, or the outermost operation on two variables: `a / b` in `log(a / b + 1)`.
+    Whatever is `guarded` is one too.
     """
-    if isinstance(formula, Operation) and len(inner := variables(formula)) == 1:
+    if isinstance(formula, Operation) and formula.name != "guarded" and len(inner := variables(formula)) == 1:
         core, around = unwrapped(inner[0])
         return core, [*around, formula]
     return formula, []
@@ -85,13 +87,22 @@ def operations(formula: Node) -> Iterator[Operation]:
             yield from operations(operand)
 
 
-def evaluate(formula: Node, given: Any, cores: dict[Node, np.ndarray]) -> Any:
-    """Its values in float64, on a step's input. Those of the `cores` are looked up, and not computed."""
-    if formula in cores:
-        return cores[formula]
+def is_single(formula: Node, single: Collection[int]) -> bool:
+    """Whether it is computed in float32, if the columns in `single` are. A constant takes the type of the rest."""
+    if isinstance(formula, Operation):
+        return formula.name != "double" and all(is_single(each, single) for each in variables(formula))
+    return isinstance(formula, Column) and formula.index in single
+
+
+def evaluate(formula: Node, given: Any, cores: dict[Node, np.ndarray], single: Collection[int]) -> Any:
+    """Its values on a step's input. Those of the `cores` are looked up, and not computed."""
     if isinstance(formula, Constant):
         return formula.value
-    if isinstance(formula, Column):
-        return np.asarray(pd.DataFrame(given).iloc[:, formula.index], float)
-    with np.errstate(all="ignore"):
-        return FUNCTIONS[formula.name](*(evaluate(operand, given, cores) for operand in formula.operands))
+    if formula in cores:
+        values = cores[formula]
+    elif isinstance(formula, Column):
+        values = pd.DataFrame(given).iloc[:, formula.index]
+    else:
+        with np.errstate(all="ignore"):
+            values = FUNCTIONS[formula.name](*(evaluate(each, given, cores, single) for each in formula.operands))
+    return np.asarray(values, np.float32 if is_single(formula, single) else float)

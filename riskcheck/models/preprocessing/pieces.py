@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from riskcheck.space import TOLERANCE, Feature, Space
-from riskcheck.space.constraints.intervals import enclose
+from riskcheck.space.constraints.intervals import enclose, outcomes
 
 UNBOUNDED = 1e30  # past any cut, and still a float32
 
@@ -58,10 +58,11 @@ def spans(space: Space, known: np.ndarray) -> list[Pieces]:
     """For each feature, its values in the `known` rows and in any legal edit of them: one piece, or one a level."""
     found = [_span(feature, known[:, index]) for index, feature in enumerate(space.features)]
     for index, formula in space.formulas.items():
-        reach = enclose(formula, np.array([[p.lows[0] for p in found]]), np.array([[p.highs[-1] for p in found]]))
+        box = [np.array([each]) for each in zip(*((p.lows[0], p.highs[-1], p.gap) for p in found), strict=True)]
+        reach = enclose(formula, *box)
         low, high = space.features[index].nearest(np.clip(np.hstack([reach.low, reach.high]), -UNBOUNDED, UNBOUNDED))
         own = found[index]
-        gap = any(found[source].gap for source in (index, *formula.inputs))
+        gap = own.gap or bool(outcomes(formula, *box)[1].any())
         found[index] = Pieces(np.minimum(own.lows, low), np.maximum(own.highs, high), gap)
     return found
 

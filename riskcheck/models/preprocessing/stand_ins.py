@@ -1,6 +1,6 @@
 """Steps that take the place of a user's own, in a copy of the model, so that their outputs can be set at will."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
@@ -54,7 +54,8 @@ class Computed(StandIn):
 
     formulas: Sequence[Node]
     hidden: Mapping[Node, int]
-    names: Any  # of the outputs; None if they are an array
+    example: Any  # of the step's own output
+    single: Collection[int]  # the inputs on which it computes in float32
 
     def cores(self, rows: np.ndarray) -> dict[Node, np.ndarray]:
         return {core: rows[:, feature] for core, feature in self.hidden.items()}
@@ -66,8 +67,12 @@ class Computed(StandIn):
         frame = pd.DataFrame(given).take(sources, axis=1)
         for place, formula in enumerate(self.formulas):
             if not isinstance(formula, Column):
-                frame.isetitem(place, evaluate(formula, given, cores))
-        return frame.to_numpy() if self.names is None else frame.set_axis(self.names, axis=1)
+                frame.isetitem(place, evaluate(formula, given, cores, self.single))
+        # The next step rounds by the types that it is given.
+        for place, (own, dtype) in enumerate(zip(frame.dtypes, pd.DataFrame(self.example).dtypes, strict=True)):
+            if own != dtype and dtype in (np.float32, np.float64):
+                frame.isetitem(place, frame.iloc[:, place].astype(dtype))
+        return frame.set_axis(self.example.columns, axis=1) if hasattr(self.example, "columns") else frame.to_numpy()
 
 
 def substituted(model: Any, stand_ins: Mapping[int, Any]) -> Any:

@@ -18,6 +18,7 @@ from riskcheck.models.objects import qualified
 from riskcheck.models.preprocessing import feature_engine
 from riskcheck.models.preprocessing.arithmetic import traced
 from riskcheck.models.preprocessing.column_map import ColumnMap, Feed
+from riskcheck.models.preprocessing.hiding import SCALINGS
 from riskcheck.models.preprocessing.stand_ins import Repeated, showing, substituted
 
 PIPELINES = ("sklearn.Pipeline", "imblearn.Pipeline")
@@ -153,6 +154,10 @@ def _straight(step: Any, column_map: ColumnMap) -> ColumnMap:
     return _monotone(step, column_map) if getattr(step, "clip", False) else column_map
 
 
+def _scaled(step: Any, column_map: ColumnMap) -> ColumnMap:
+    return _straight(step, replace(column_map, scalers=(*column_map.scalers, (step, column_map))))
+
+
 def _monotone(step: Any, column_map: ColumnMap) -> ColumnMap:
     return column_map.bending()
 
@@ -214,7 +219,7 @@ def _monotone_function(step: Any, column_map: ColumnMap) -> ColumnMap:
 
 
 KNOWN: dict[str, Callable[[Any, ColumnMap], ColumnMap]] = {
-    **{f"sklearn.{name}Scaler": _straight for name in ("Standard", "MinMax", "MaxAbs", "Robust")},
+    **dict.fromkeys(SCALINGS, _scaled),
     **dict.fromkeys(("sklearn.QuantileTransformer", "sklearn.PowerTransformer"), _monotone),
     **dict.fromkeys(("sklearn.SimpleImputer", "sklearn.MissingIndicator"), _sentinel),
     **dict.fromkeys((*ENCODERS, "sklearn.SplineTransformer"), _arbitrary),

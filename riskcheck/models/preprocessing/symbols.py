@@ -1,7 +1,7 @@
 """Symbolic columns: arrays and frames that record the arithmetic done on them, in the manner of torch.fx.
 
 Each cell of a real array or frame holds a formula, so NumPy and pandas do all the indexing and aligning. A `Proxy`
-lets only the operations listed here reach it, since others, such as `fillna`, would pass over a formula in silence.
+lets only the operations listed here reach it, since others, such as `dropna`, would pass over a formula in silence.
 """
 
 import operator
@@ -15,11 +15,19 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from riskcheck.space.constraints.expressions import OPERATIONS, Constant, Node, Operation
+from riskcheck.models.preprocessing.cells import (
+    CURVES,
+    FUNCTIONS,
+    OPERATORS,
+    TESTS,
+    Cell,
+    Ended,
+    branch,
+    chosen,
+    recorded,
+    replaced,
+)
 
-CURVES = ("log1p", "log2", "log10", "sqrt", "cbrt", "exp", "expm1", "tanh", "arcsinh", "arctan")
-FUNCTIONS: dict[str, Any] = OPERATIONS | {name: getattr(np, name) for name in CURVES}
-OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "**": "pow"}
 RECORDED = {FUNCTIONS[name]: name for name in (*OPERATORS, "min", "max", "abs", "log", *CURVES)}
 REDUCTIONS = {"sum": "+", "mean": "+", "prod": "*", "min": "min", "max": "max"}
 MOST_IN_ORDER = 7  # NumPy adds up more numbers than this in an order that depends on their layout in memory
@@ -29,16 +37,8 @@ LAYOUT = {
     *("columns", "index", "name", "shape", "ndim", "T", "values", "iloc", "loc"),
     *("copy", "assign", "drop", "insert", "pop", "rename", "add_prefix", "add_suffix", "reset_index", "to_frame"),
     *("reshape", "ravel", "flatten", "c_", "column_stack", "hstack", "vstack", "stack", "concatenate"),
-    *("DataFrame", "Series", "ndarray", "concat", "ones", "zeros", "errstate", "newaxis", "pi", "e"),
+    *("DataFrame", "Series", "ndarray", "concat", "ones", "zeros", "errstate", "newaxis", "pi", "e", "nan", "inf"),
 }
-
-
-class Ended(BaseException):
-    """The trace cannot go on. It is no `Exception`, so that the traced code does not catch it."""
-
-
-def _branch(*_: object) -> NoReturn:
-    raise Ended("compares values, or branches on them")
 
 
 def _leave(*_: object, **__: object) -> NoReturn:
@@ -46,30 +46,12 @@ def _leave(*_: object, **__: object) -> NoReturn:
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
-    formula: Node
-    row: int
-    may_be_gap: bool
+class Comparison:
+    """Of cells with a number. It is good only for `where` and `mask`: any other use ends the trace."""
 
-
-def _recorded(name: str, *operands: Any) -> Any:
-    cells = [each for each in operands if isinstance(each, Cell)]
-    if not cells:
-        return FUNCTIONS[name](*operands)
-    if len({cell.row for cell in cells}) > 1:
-        raise Ended("combines several rows")
-    if name == "**" and (isinstance(operands[1], Cell) or operands[1] == 0):
-        raise Ended("raises a value to a power that is zero or not constant")
-    formula = Operation(name, tuple(map(formula_of, operands)))
-    return Cell(formula, cells[0].row, any(cell.may_be_gap for cell in cells))
-
-
-def formula_of(value: Any) -> Node:
-    if isinstance(value, Cell):
-        return value.formula
-    if not (isinstance(value, Real) and np.isfinite(float(value))):
-        raise Ended("uses a constant that is not a finite number")
-    return Constant(float(value))
+    cells: Any
+    test: str
+    limit: float
 
 
 class Proxy:
@@ -98,6 +80,8 @@ class Proxy:
             return found
         if name in LAYOUT or (isinstance(found, pd.Series) and name in getattr(inner, "columns", ())):
             return Proxy(found) if callable(found) or found is np.c_ else _wrapped(found)
+        if name in ("where", "mask"):
+            return _where if inner is np else partial(_where_in_pandas, name == "where", inner)
         if name in METHODS:
             return Proxy(METHODS[name] if inner is np else partial(METHODS[name], inner))
         raise Ended(f"uses `{name}`")
@@ -148,6 +132,8 @@ def bare(value: Any) -> Any:
     """Without proxies. A callback, as in `assign`, gets its own arguments as proxies again."""
     if type(value) is Proxy:
         return value._inner
+    if type(value) is Comparison:
+        branch()
     if type(value) in (tuple, list):
         return type(value)(map(bare, value))
     if type(value) is dict:
@@ -177,7 +163,7 @@ def with_proxies(function: Any) -> Any:
 
 
 def _elementwise(name: str, *operands: Any) -> Any:
-    return np.frompyfunc(partial(_recorded, name), len(operands), 1)(*operands)
+    return np.frompyfunc(partial(recorded, name), len(operands), 1)(*operands)
 
 
 def _clip(cells: Any, lower: Any = None, upper: Any = None) -> Any:
@@ -192,11 +178,56 @@ def _clip(cells: Any, lower: Any = None, upper: Any = None) -> Any:
 def _as_type(cells: Any, dtype: Any) -> Any:
     if np.dtype(dtype) != np.float64:
         raise Ended(f"converts values to {np.dtype(dtype)}")
-    return cells * 1.0
+    return _elementwise("double", cells)
 
 
 def _as_array(cells: Any, dtype: Any = None) -> Any:
     return np.asarray(cells) if dtype is None else _as_type(np.asarray(cells), dtype)
+
+
+def _filled(cells: Any, value: Any) -> Any:
+    if not (isinstance(cells, pd.DataFrame) and isinstance(value, dict | pd.Series)):
+        return _replaced(cells, np.nan, value)
+    filled = cells.copy()
+    for name in cells.columns.intersection(list(value.keys())):
+        filled[name] = _replaced(cells[name], np.nan, value[name])
+    return filled
+
+
+def _replaced(cells: Any, to_replace: Any, value: Any = None) -> Any:
+    for old in to_replace if isinstance(to_replace, list | tuple) else [to_replace]:
+        if not (isinstance(old, Real) and isinstance(value, Real)):
+            raise Ended("replaces values or gaps by something other than one plain number")
+        cells = np.frompyfunc(partial(replaced, float(old), float(value)), 1, 1)(cells)
+    return cells
+
+
+def _nan_to_num(cells: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    cells = np.asarray(cells)
+    for old, new in ((np.nan, nan), (np.inf, posinf), (-np.inf, neginf)):
+        cells = cells if new is None else _replaced(cells, old, new)
+    return _elementwise("finite", cells)
+
+
+def _compared(proxy: Proxy, test: str, limit: Any) -> Comparison:
+    if not (isinstance(limit, Real) and np.isfinite(float(limit))):
+        branch()
+    return Comparison(proxy._inner, test, float(limit))
+
+
+def _where(condition: Any, if_true: Any, if_false: Any, form: Callable[[Any], Any] = np.asarray) -> Any:
+    if type(condition) is not Comparison:
+        raise Ended("uses `where` on something other than a comparison with a number")
+    choose = np.frompyfunc(partial(chosen, condition.test, condition.limit), 3, 1)
+    return _wrapped(choose(*map(form, (condition.cells, bare(if_true), bare(if_false)))))
+
+
+def _where_in_pandas(keeps: bool, cells: Any, cond: Any, other: Any = np.nan) -> Any:
+    if not isinstance(other, Real):
+        branch()
+    if_true, if_false = (cells, other) if keeps else (other, cells)
+    choices = _where(cond, if_true, if_false, lambda labelled: labelled)
+    return choices if isinstance(cells, pd.DataFrame) else choices.rename(cells.name)
 
 
 def _aligned(method: str, cells: Any, other: Any, axis: Any = None) -> Any:
@@ -212,7 +243,7 @@ def _across(reduction: str, cells: Any, axis: Any = None) -> Any:
     if not 2 <= table.shape[1] <= (MOST_IN_ORDER if REDUCTIONS[reduction] in "+*" else np.inf):
         raise Ended(f"takes the `{reduction}` of {table.shape[1]} columns at once, which may round in any order")
     skips_gaps = isinstance(cells, pd.DataFrame)
-    if skips_gaps and any(not isinstance(cell, Cell) or cell.may_be_gap for cell in table.flat):
+    if skips_gaps and any(not isinstance(cell, Cell) or cell.gaps for cell in table.flat):
         raise Ended(f"takes a `{reduction}` that skips gaps")
     result = reduce(partial(_elementwise, REDUCTIONS[reduction]), table.T)
     result = result / table.shape[1] if reduction == "mean" else result
@@ -222,6 +253,9 @@ def _across(reduction: str, cells: Any, axis: Any = None) -> Any:
 METHODS: dict[str, Callable[..., Any]] = {
     "abs": partial(_elementwise, "abs"),
     "clip": _clip,
+    "fillna": _filled,
+    "replace": _replaced,
+    "nan_to_num": _nan_to_num,
     "astype": _as_type,
     "to_numpy": _as_array,
     "asarray": _as_array,
@@ -232,7 +266,7 @@ METHODS: dict[str, Callable[..., Any]] = {
 
 
 def _on_cells(cell: Cell, name: str, order: int, other: Any) -> Any:
-    return _recorded(name, *(cell, other)[::order]) if isinstance(other, Cell | Real) else NotImplemented
+    return recorded(name, *(cell, other)[::order]) if isinstance(other, Cell | Real) else NotImplemented
 
 
 def _on_proxies(proxy: Proxy, method: str, order: int, other: Any) -> Any:
@@ -243,10 +277,15 @@ for _name, _method in OPERATORS.items():
     for _prefix, _order in (("", 1), ("r", -1)):
         setattr(Cell, f"__{_prefix}{_method}__", partialmethod(_on_cells, _name, _order))
         setattr(Proxy, f"__{_prefix}{_method}__", partialmethod(_on_proxies, _method, _order))
+        setattr(Comparison, f"__{_prefix}{_method}__", branch)
     setattr(Proxy, f"__i{_method}__", partialmethod(_on_proxies, f"i{_method}", 1))
-for _owner in (Cell, Proxy):
+for _owner in (Cell, Proxy, Comparison):
     for _method in ("bool", "eq", "ne", "lt", "le", "gt", "ge"):
-        setattr(_owner, f"__{_method}__", _branch)
+        setattr(_owner, f"__{_method}__", branch)
     for _method in ("float", "int", "hash", "str"):
         setattr(_owner, f"__{_method}__", _leave)
+for _name, _test in TESTS.items():
+    setattr(Proxy, f"__{_test.__name__}__", partialmethod(_compared, _name))
+for _method in ("getattr", "getitem", "array", "iter", "len", "and", "rand", "or", "ror", "invert"):
+    setattr(Comparison, f"__{_method}__", branch)
 Proxy.__array__ = _leave  # type: ignore[attr-defined]

@@ -11,7 +11,7 @@ import numpy as np
 
 from riskcheck.space.constraints.boxes import Boxes
 from riskcheck.space.constraints.expressions import Column, Constant, Expression, Node, Operation
-from riskcheck.space.constraints.intervals import Interval, enclose, padded
+from riskcheck.space.constraints.intervals import Interval, padded
 from riskcheck.space.constraints.linearising import Slab, constraint_conditions, formula_tolerance, mean_value_form
 from riskcheck.space.domain import Domain
 from riskcheck.space.feature import Feature
@@ -62,11 +62,11 @@ def _formula_conditions(space: Domain, boxes: Boxes) -> Iterator[tuple[Slab, Any
     exact = np.zeros(len(boxes.old))
     for index, formula in space.formulas.items():
         ends = _ends_of(space, boxes, index)
-        needed = ~boxes.blank[:, [*formula.inputs, index]].any(axis=1)
+        needed = ~boxes.blank[:, [*formula.unfilled, index]].any(axis=1)
         match formula.root:
             case Operation("/", (top, bottom)):
                 a, b = (mean_value_form(Expression("", part), boxes, exact) for part in (top, bottom))
-                divisors = enclose(Expression("", bottom), boxes.low, boxes.high)
+                divisors = boxes.enclose(Expression("", bottom))
                 side = 1.0 * (divisors.low > 0) - (divisors.high < 0) + exact
                 for sign, end in zip((1, -1), ends, strict=True):
                     slopes = side[:, None] * (a.slopes - end[:, None] * b.slopes)
@@ -93,8 +93,10 @@ def _is_whole(node: Node, space: Domain, old: np.ndarray) -> Any:
     match node:
         case Constant(value):
             return value % 1 == 0
-        case Column(index, None) if not (feature := space.features[index]).formula:
+        case Column(index, None, swap) if not (feature := space.features[index]).formula:
             grid_is_whole = feature.step > 0 and feature.step % 1 == 0 and not feature.values
+            if swap and any(value % 1 for value in (swap.for_gap, swap.for_hole) if value):
+                return False
             return (old[:, index] % 1 == 0) & (grid_is_whole or not feature.changeable)
         case Operation("+" | "-" | "*" | "min" | "max" | "abs", operands):
             return np.all(np.broadcast_arrays(*(_is_whole(operand, space, old) for operand in operands)), axis=0)

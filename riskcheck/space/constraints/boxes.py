@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from riskcheck.space.constraints.expressions import TOLERANCE, Expression
-from riskcheck.space.constraints.intervals import HUGE, Interval, enclose, may_hold, padded
+from riskcheck.space.constraints.intervals import HUGE, Interval, enclose, may_hold, outcomes, padded
 from riskcheck.space.constraints.propagation import propagate, required
 from riskcheck.space.domain import Domain
 
@@ -88,6 +88,9 @@ class Boxes:
         """The boxes in which a constraint that reads these `inputs`, or each of a family, binds every edit."""
         return self.binds[:, numbers] & ~self.blank[:, inputs].any(axis=-1)
 
+    def enclose(self, expression: Expression) -> Interval:
+        return enclose(expression, self.low, self.high, self.blank)
+
     def contracted(self, space: Domain, ceiling: np.ndarray | None = None) -> Boxes:
         """Smaller boxes, perhaps empty, that keep every legal edit less perceptible than `ceiling`."""
         result = self.copy()
@@ -116,7 +119,7 @@ class Boxes:
         self.keep_to_grids(space)
         found = {index: self._formula_forward(space, index, formula) for index, formula in space.formulas.items()}
         for constraint, numbers, inputs in space.families:
-            truth = enclose(constraint, self.low, self.high)
+            truth = self.enclose(constraint)
             applies = self.bound_by(numbers, inputs)
             impossible = np.nonzero(applies & ~may_hold(truth))[0]
             self.low[impossible] = HUGE
@@ -163,16 +166,17 @@ class Boxes:
         feature = space.features[index]
         inputs = formula.inputs
         holds_own = self.holds_own
-        found = enclose(formula, self.low, self.high)
+        found = self.enclose(formula)
+        may_have_value, may_be_gap = outcomes(formula, self.low, self.high, self.blank)
         may_change = ~(holds_own & self.fixed)[:, inputs].all(axis=1)
         stored = holds_own[:, [*inputs, index]].all(axis=1)
         low = np.maximum(feature.nearest(found.low), self.low[:, index])
         high = np.minimum(feature.nearest(found.high), self.high[:, index])
-        none = ~(may_change & self.valued[:, inputs].all(axis=1)) | (low > high)
+        none = ~(may_change & may_have_value) | (low > high)
         own = np.where(stored, self.old[:, index], np.nan)
         self.low[:, index] = np.fmin(np.where(none, HUGE, low), own)
         self.high[:, index] = np.fmax(np.where(none, -HUGE, high), own)
-        self.blank[:, index] &= (may_change & self.blank[:, inputs].any(axis=1)) | (stored & np.isnan(own))
+        self.blank[:, index] &= (may_change & may_be_gap) | (stored & np.isnan(own))
         return found
 
     def _formula_backward(self, space: Domain, index: int, formula: Expression, found: Interval) -> None:
@@ -184,7 +188,7 @@ class Boxes:
         half = feature.step / 2  # the formula's result is rounded to the step
         least = feature.at_least(self.low[:, index]) - half
         most = feature.at_most(self.high[:, index]) + half
-        self.blank[:, inputs] &= may_be_gap[:, None] | (stored & np.isnan(self.old[:, inputs]))
+        self.blank[:, formula.unfilled] &= may_be_gap[:, None] | (stored & np.isnan(self.old[:, formula.unfilled]))
         propagate(formula, found, padded(Interval(least, most, may_be_gap)), self.low, self.high)
         own = np.where(stored, self.old[:, inputs], np.nan)
         self.low[:, inputs] = np.fmin(self.low[:, inputs], own)

@@ -28,8 +28,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "max": np.maximum,
     "abs": np.abs,
     "log": np.log,
-    "log1p": np.log1p,  # this and the next come only from a model's own preprocessing
+    "log1p": np.log1p,  # this and the next two come only from a model's own preprocessing
     "sqrt": np.sqrt,
+    "single": lambda a: np.asarray(a, np.float32).astype(float),
     "<=": lambda a, b: 1.0 * (a <= b + slack(a, b)),
     "<": lambda a, b: 1.0 * (a < b - slack(a, b)),
     "==": lambda a, b: 1.0 * (np.abs(a - b) <= slack(a, b)),
@@ -48,14 +49,41 @@ class Constant:
 
 
 @dataclass(frozen=True)
+class Swap:
+    """What a model's own preprocessing reads for a gap, and for the values in a *hole*. None stands for a gap."""
+
+    for_gap: float | None = None
+    for_hole: float | None = None
+    below: float = np.inf  # the hole lies strictly between these two
+    above: float = np.inf
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        for_gap, for_hole = np.array([self.for_gap, self.for_hole], float)
+        return np.where(np.isnan(values), for_gap, np.where(self.touches(values, values), for_hole, values))
+
+    def touches(self, low: Any, high: Any) -> Any:
+        """Whether each range has a value in the hole."""
+        return (high > self.below) & (low < self.above) & (low <= high)
+
+    def parts(self, low: np.ndarray, high: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Of each range: below the hole, in it, and above it. Any of them may be empty."""
+        inside = np.nextafter(self.below, np.inf), np.nextafter(self.above, -np.inf)
+        limits = (-np.inf, self.below), inside, (self.above, np.inf)
+        return [(np.maximum(low, least), np.minimum(high, most)) for least, most in limits]
+
+
+@dataclass(frozen=True)
 class Column:
-    """A feature's value or, with a `table`, the entry for its level."""
+    """A feature's value or, with a `table`, the entry for its level. Only a number may have a `swap`."""
 
     index: int
     table: tuple[float, ...] | None = None
+    swap: Swap | None = None
 
     def evaluate(self, rows: np.ndarray) -> Any:
         values = rows[..., self.index]
+        if self.swap:
+            return self.swap(values)
         if self.table is None:
             return values
         return np.array([*self.table, np.nan])[np.nan_to_num(values, nan=-1).astype(int)]
@@ -96,6 +124,18 @@ class Expression:
         return inputs_of(self.root)
 
     @cached_property
+    def unfilled(self) -> list[int]:
+        """The inputs whose gaps leave it without a value."""
+        columns = (node for node in _walk(self.root) if isinstance(node, Column))
+        return sorted({column.index for column in columns if not column.swap or column.swap.for_gap is None})
+
+    @cached_property
+    def swaps(self) -> list[tuple[int, Swap]]:
+        """Each with the feature that it is for."""
+        found = ((node.index, node.swap) for node in _walk(self.root) if isinstance(node, Column) and node.swap)
+        return list(dict.fromkeys(found))
+
+    @cached_property
     def comparisons(self) -> list[Operation]:
         return [node for node in _walk(self.root) if isinstance(node, Operation) and node.name in COMPARISONS]
 
@@ -112,7 +152,8 @@ class Expression:
         return np.abs(self.evaluate(rows)) > 0
 
     def reads_gap(self, rows: np.ndarray) -> np.ndarray:
-        return np.asarray(np.isnan(rows[..., self.inputs]).any(axis=-1))
+        swapped = (np.isnan(swap(rows[..., index])) for index, swap in self.swaps)
+        return np.any([np.isnan(rows[..., self.unfilled]).any(axis=-1), *swapped], axis=0)
 
     def among(self, places: Mapping[int, int]) -> "Expression":
         """The same, for rows that hold only some features, in these `places`."""

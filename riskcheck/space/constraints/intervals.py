@@ -9,7 +9,8 @@ fundamental theorem of interval arithmetic, as the manual of GNU Octave's interv
 
 What must be enclosed is the float that `Expression.evaluate` computes, since that decides what is legal. The four
 basic operations need no outward rounding for this: they are correctly rounded, and rounding keeps order, so their
-results at the ends enclose those in between. Curves and `**` promise less, and are rounded outward by `padded`.
+results at the ends enclose those in between. The same goes for `single`, which only rounds to float32.
+Curves and `**` promise less, and are rounded outward by `padded`.
 Comparisons put the ends to the very test that `evaluate` uses, tolerance included. A result that may be infinite or
 undefined is marked `wild`, and a comparison that reads one may go either way.
 
@@ -22,11 +23,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskcheck.space.constraints.expressions import OPERATIONS, Column, Constant, Expression, Node
+from riskcheck.space.constraints.expressions import OPERATIONS, Column, Constant, Expression, Node, Swap
 
-# Proofs need both of these.
+# Proofs need all of these.
 HUGE = float(np.finfo(float).max)
 ROUNDING = 2e-15  # relative; covers a few operations, `log` and `**` among them
+SINGLE_ROUNDING = 2.0**-23  # relative; twice what rounding to float32 can be off by
+SINGLE_UNDERFLOW = 2.0**-149
 
 
 class Interval(NamedTuple):
@@ -36,10 +39,21 @@ class Interval(NamedTuple):
     operands: tuple["Interval", ...] = ()
 
 
-def enclose(expression: Expression, low: np.ndarray, high: np.ndarray) -> Interval:
-    """The values of an expression over each box."""
+def enclose(expression: Expression, low: np.ndarray, high: np.ndarray, blank: np.ndarray | None = None) -> Interval:
+    """The values of an expression over each box. One that fills gaps must be told where a feature may be `blank`."""
     with np.errstate(all="ignore"):
-        return _enclose(expression.root, low, high)
+        return _enclose(expression.root, low, high, blank)
+
+
+def outcomes(formula: Expression, low: np.ndarray, high: np.ndarray, blank: np.ndarray) -> tuple[Any, Any]:
+    """Whether a formula may have a value in each box, and whether it may be a gap."""
+    valued = (low[:, formula.unfilled] <= high[:, formula.unfilled]).all(axis=1)
+    gap = blank[:, formula.unfilled].any(axis=1)
+    for index, swap in formula.swaps:
+        read = _swapped(swap, low[:, index], high[:, index], blank[:, index])
+        valued &= read.low <= read.high
+        gap |= swap.touches(low[:, index], high[:, index]) & (swap.for_hole is None)
+    return valued, gap
 
 
 def may_hold(found: Interval) -> Any:
@@ -50,18 +64,33 @@ def may_fail(found: Interval) -> Any:
     return found.wild | ((found.low <= 0) & (found.high >= 0))
 
 
-def _enclose(node: Node, low: np.ndarray, high: np.ndarray) -> Interval:
+def _enclose(node: Node, low: np.ndarray, high: np.ndarray, blank: np.ndarray | None) -> Interval:
     if isinstance(node, Constant):
         return Interval(np.float64(node.value), np.float64(node.value))
     if isinstance(node, Column):
+        if node.swap:
+            assert blank is not None
+            return _swapped(node.swap, low[:, node.index], high[:, node.index], blank[:, node.index])
         if node.table is None:
             return Interval(low[:, node.index], high[:, node.index])
         inside = levels_within(node, low, high)
         return Interval(np.where(inside, node.table, HUGE).min(1), np.where(inside, node.table, -HUGE).max(1))
-    operands = tuple(_enclose(operand, low, high) for operand in node.operands)
+    operands = tuple(_enclose(operand, low, high, blank) for operand in node.operands)
     least, most, wild, _ = _FORWARD[node.name](*operands)
     wild = wild | ~np.isfinite(most - least)
     return Interval(np.fmin(np.fmax(least, -HUGE), HUGE), np.fmax(np.fmin(most, HUGE), -HUGE), wild, operands)
+
+
+def _swapped(swap: Swap, low: np.ndarray, high: np.ndarray, blank: np.ndarray) -> Interval:
+    below, _, above = swap.parts(low, high)
+    put = (swap.for_hole, swap.touches(low, high)), (swap.for_gap, blank)
+    return spanning([below, above, *((np.where(used, new, np.inf), new) for new, used in put if new is not None)])
+
+
+def spanning(ranges: list[tuple[Any, Any]]) -> Interval:
+    """The least interval that holds those of the ranges that are not empty. It is empty if they all are."""
+    least = reduce(np.minimum, (np.where(low <= high, low, HUGE) for low, high in ranges))
+    return Interval(least, reduce(np.maximum, (np.where(low <= high, high, -HUGE) for low, high in ranges)))
 
 
 def levels_within(node: Column, low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -143,6 +172,15 @@ def _rising(curve: Any, first: float, a: Interval) -> Interval:
     return padded(Interval(curve(np.maximum(a.low, first)), curve(a.high), a.wild | (a.low < first)))
 
 
+def _single(a: Interval) -> Interval:
+    return Interval(OPERATIONS["single"](a.low), OPERATIONS["single"](a.high), a.wild)
+
+
+def single_rounding(a: Interval) -> Any:
+    """A bound on the distance between a float32 in the interval and any number that rounds to it."""
+    return SINGLE_ROUNDING * magnitude(a).high + SINGLE_UNDERFLOW
+
+
 def _truth(may_be_true: Any, may_be_false: Any) -> Interval:
     return Interval(1.0 - may_be_false, 1.0 * may_be_true)
 
@@ -174,6 +212,7 @@ _FORWARD: dict[str, Callable[..., Interval]] = {
     "log": partial(_rising, np.log, 5e-324),
     "log1p": partial(_rising, np.log1p, np.nextafter(-1, 0)),
     "sqrt": partial(_rising, np.sqrt, 0.0),
+    "single": _single,
     "<=": partial(_ordered, OPERATIONS["<="]),
     "<": partial(_ordered, OPERATIONS["<"]),
     "==": _equal,

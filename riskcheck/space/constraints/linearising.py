@@ -22,12 +22,12 @@ from riskcheck.space.constraints.expressions import (
 from riskcheck.space.constraints.intervals import (
     ROUNDING,
     Interval,
-    enclose,
     magnitude,
     may_hold,
     power,
     product,
     quotient,
+    single_rounding,
     total,
 )
 from riskcheck.space.domain import Domain
@@ -65,7 +65,7 @@ def enclosing_planes(space: Domain, boxes: Boxes) -> tuple[np.ndarray, np.ndarra
 def constraint_conditions(space: Domain, boxes: Boxes) -> Iterator[tuple[Slab, int, Any]]:
     """Each condition sign · f ≥ 0, as the slab of f, the sign, and the boxes in which every legal edit meets it."""
     for number, constraint in enumerate(space.constraints):
-        truth = enclose(constraint, boxes.low, boxes.high)
+        truth = boxes.enclose(constraint)
         applies = boxes.bound_by(number, constraint.inputs)
         for comparison, found, needed in _needed_comparisons(constraint.root, truth, applies):
             size = magnitude(found.operands[0]).high
@@ -79,7 +79,7 @@ def _formula_conditions(space: Domain, boxes: Boxes) -> Iterator[tuple[Slab, int
     for index, formula in space.formulas.items():
         slab = mean_value_form(excess(formula.root, Column(index)), boxes, formula_tolerance(space, boxes, index))
         for sign in (-1, 1):
-            yield slab, sign, ~boxes.blank[:, [*formula.inputs, index]].any(axis=1)
+            yield slab, sign, ~boxes.blank[:, [*formula.unfilled, index]].any(axis=1)
 
 
 def formula_tolerance(space: Domain, boxes: Boxes, index: int) -> np.ndarray:
@@ -118,9 +118,9 @@ def mean_value_form(expression: Expression, boxes: Boxes, tolerance: np.ndarray)
 
     [l, u] comes from the chain rule, run in interval arithmetic from the root down. At a kink of `abs`, `min` or
     `max` it holds the slopes of both sides. Two things have no slope, and go into `drift` instead. Each operation
-    rounds, by at most ROUNDING times its value; and a truth value or a level's number jumps, at most half its range
-    from the middle. Either moves f by its own size times the slope of f against it. The drift counts twice, since
-    both f(x) and f(c) have it. If any part may be undefined, the error is infinite.
+    rounds, by at most ROUNDING times its value, or to float32. A truth value, a level's number or a value that may be
+    swapped jumps, at most half its range from the middle. Either moves f by its own size times the slope of f against
+    it. The drift counts twice, since both f(x) and f(c) have it. If any part may be undefined, the error is infinite.
     """
     centre = np.where(boxes.valued, boxes.low / 2 + boxes.high / 2, 0)
     radius = np.where(boxes.valued, boxes.high / 2 - boxes.low / 2, 0)
@@ -136,22 +136,33 @@ def mean_value_form(expression: Expression, boxes: Boxes, tolerance: np.ndarray)
         varies = found.low < found.high
         if not varies.any():
             return
+        jumps: Any = np.False_
         if isinstance(node, Column) and node.table is None:
-            least[:, node.index] += rate.low
-            most[:, node.index] += rate.high
+            if node.swap:
+                jumps = node.swap.touches(boxes.low[:, node.index], boxes.high[:, node.index])
+                jumps |= boxes.blank[:, node.index]
+            least[:, node.index] += np.where(jumps, 0, rate.low)
+            most[:, node.index] += np.where(jumps, 0, rate.high)
         elif isinstance(node, Operation) and node.name in _SLOPES:
+            if node.name == "single":
+                drift += steepest * single_rounding(found)
             slopes = _SLOPES[node.name](found, *found.operands)
             for operand, own, slope in zip(node.operands, found.operands, slopes, strict=True):
                 low, high, wild, _ = product(rate, slope)
                 matters = varies & (own.low < own.high)
                 descend(operand, own, Interval(np.where(matters, low, 0), np.where(matters, high, 0), wild & matters))
         else:
-            drift += np.where(varies, steepest * (found.high - found.low) / 2, 0)
+            jumps = np.True_
+        if jumps.any():
+            drift += np.where(varies & jumps, steepest * (found.high - found.low) / 2, 0)
 
-    descend(expression.root, enclose(expression, boxes.low, boxes.high), _ONE)
+    descend(expression.root, boxes.enclose(expression), _ONE)
     slopes = (least + most) / 2
     shifts = slopes * (np.nan_to_num(boxes.old) - centre)  # the height is taken at `old`, which rounds once more
     error = ((most - least) / 2 * radius + ROUNDING * np.abs(shifts)).sum(axis=1) + 2 * drift
+    if expression.swaps:
+        centre = np.where(boxes.valued, centre, np.nan)
+        error[expression.reads_gap(centre)] = np.inf
     return Slab(slopes, expression.evaluate(centre) + shifts.sum(axis=1), error + tolerance)
 
 
@@ -180,4 +191,5 @@ _SLOPES: dict[str, Callable[..., tuple[Interval, ...]]] = {
     "log": lambda result, a: (quotient(_ONE, a),),
     "log1p": lambda result, a: (quotient(_ONE, total(_ONE, a)),),
     "sqrt": lambda result, a: (quotient(_ONE, total(result, result)),),
+    "single": lambda result, a: (_ONE,),
 }

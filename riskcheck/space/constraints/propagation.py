@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from riskcheck.space.constraints.expressions import Column, Constant, Expression, Node, slack
+from riskcheck.space.constraints.expressions import Column, Constant, Expression, Node, Swap, slack
 from riskcheck.space.constraints.intervals import (
     HUGE,
     ROUNDING,
@@ -36,6 +36,8 @@ from riskcheck.space.constraints.intervals import (
     padded,
     product,
     quotient,
+    single_rounding,
+    spanning,
     total,
 )
 
@@ -55,6 +57,9 @@ def _propagate(node: Node, found: Interval, wanted: Interval, low: np.ndarray, h
     least = np.where(wanted.wild, found.low, np.fmax(found.low, wanted.low))
     most = np.where(wanted.wild, found.high, np.fmin(found.high, wanted.high))
     if isinstance(node, Column):
+        if node.swap:
+            own = low[:, node.index], high[:, node.index]
+            least, most = np.where(wanted.wild, own, _undo_swap(node.swap, Interval(least, most), *own)[:2])
         if node.table is not None:
             table = np.array(node.table)
             levels = np.arange(len(node.table))
@@ -67,6 +72,14 @@ def _propagate(node: Node, found: Interval, wanted: Interval, low: np.ndarray, h
     needs = _BACKWARD[node.name](Interval(least, most), *found.operands)
     for operand, its_values, need in zip(node.operands, found.operands, needs, strict=True):
         _propagate(operand, its_values, need._replace(wild=need.wild | wanted.wild), low, high)
+
+
+def _undo_swap(swap: Swap, result: Interval, low: np.ndarray, high: np.ndarray) -> Interval:
+    """The values of a range that are read as one in `result`."""
+    below, _, above = swap.parts(np.maximum(low, result.low), np.minimum(high, result.high))
+    first, last = swap.parts(low, high)[1]
+    serves = swap.for_hole is not None and (result.low <= swap.for_hole) & (swap.for_hole <= result.high)
+    return spanning([below, above, (np.where(serves, first, np.inf), last)])
 
 
 # Each inverse takes the result and the operands, and gives what each operand must be; wild if anything goes.
@@ -116,6 +129,11 @@ def _undo_magnitude(result: Interval, a: Interval) -> tuple[Interval]:
 
 def _undo_rising(inverse: Any, result: Interval, a: Interval) -> tuple[Interval]:
     return (padded(Interval(inverse(result.low), inverse(result.high)), 1e-12),)
+
+
+def _undo_single(result: Interval, a: Interval) -> tuple[Interval]:
+    below, above = (single_rounding(Interval(end, end)) for end in result[:2])
+    return (Interval(result.low - below, result.high + above),)
 
 
 def _undo_minimum(result: Interval, a: Interval, b: Interval) -> tuple[Interval, ...]:
@@ -195,6 +213,7 @@ _BACKWARD: dict[str, Callable[..., tuple[Interval, ...]]] = {
     "log": partial(_undo_rising, np.exp),
     "log1p": partial(_undo_rising, np.expm1),
     "sqrt": partial(_undo_rising, np.square),
+    "single": _undo_single,
     "<=": partial(_undo_order, strict=False),
     "<": partial(_undo_order, strict=True),
     "==": _undo_equal,

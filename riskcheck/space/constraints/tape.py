@@ -31,6 +31,7 @@ SLOPES: Rules = {
     "log": lambda result, a: (1 / a,),
     "log1p": lambda result, a: (1 / (1 + a),),
     "sqrt": lambda result, a: (0.5 / result,),
+    "single": lambda result, a: (1,),
 }
 
 
@@ -98,6 +99,7 @@ class Tape:
         self._columns = slots[list(columns)]
         self._features = np.array([column.index for column in columns.values()], np.intp)
         self._tables = {slots[at]: column for at, column in columns.items() if column.table is not None}
+        self._swapped = {place: column for place, column in enumerate(columns.values()) if column.swap}
         self.entries, self._merge = Entries.of(np.searchsorted(ends, list(columns)), self._features, len(roots))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
@@ -114,6 +116,8 @@ class Tape:
         values[self._columns] = rows.T[self._features]
         for slot, column in self._tables.items():
             values[slot] = column.evaluate(rows)
+        for place, column in self._swapped.items():
+            values[self._columns[place]] = column.evaluate(rows)
         for name, slots, operands in self._stages:
             values[slots] = OPERATIONS[name](*values[operands])
         return values
@@ -138,6 +142,15 @@ class Tape:
     def reads(self, marked: np.ndarray) -> np.ndarray:
         """Whether each expression reads a feature that is marked in a row."""
         return self._by_owner @ marked.T[self.entries.features] > 0
+
+    def reads_gap(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each expression reads a gap in a row, once its swaps are made."""
+        if not (self._swapped or np.isnan(rows).any()):
+            return np.zeros((len(self.roots), len(rows)), bool)
+        gaps = np.isnan(rows).T[self._features]
+        for place, column in self._swapped.items():
+            gaps[place] = np.isnan(column.evaluate(rows))
+        return self._by_owner @ (self._merge @ gaps) > 0
 
     @cached_property
     def _by_owner(self) -> csr_array:

@@ -17,7 +17,16 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, SplineTransformer, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MaxAbsScaler,
+    MinMaxScaler,
+    OneHotEncoder,
+    QuantileTransformer,
+    RobustScaler,
+    SplineTransformer,
+    StandardScaler,
+)
 from xgboost import XGBClassifier
 
 from riskcheck.attacks.minimal import minimal
@@ -29,6 +38,8 @@ from tests.fixtures.audits import audited, problem_for, suite
 
 NUMBERS = ["income", "debt"]
 WORDED = [*NUMBERS, "region"]
+SAVED = ["income", "savings"]
+NARROW = ["share", "rate"]
 NOTED = [*NUMBERS, "note"]
 LOCKED = {"note": {"change": "never"}, "age": {"change": "never"}, "opened": {"change": "never"}}
 
@@ -43,6 +54,8 @@ def loans(rows=300):
     table["note"] = [f"{['roof repair', 'late rent', 'new car'][each]} ref{row}" for row, each in enumerate(topic)]
     table["savings"] = np.where(random.random(rows) < 0.2, np.nan, random.integers(1, 15, rows))
     table["share"] = (table.debt / 10).astype(np.float32)
+    table["rate"] = (table.income / 10).astype(np.float32)
+    table["balance"] = (table.debt - 4) / 4
     risk = table.debt / (table.income + 4) + 0.3 * (table.region == "south") + 0.3 * (topic == 1) - table.age / 200
     risk += random.normal(0, 0.15, rows) - table.savings.fillna(0) / 40
     return table, 1 * (risk < risk.median())
@@ -67,6 +80,10 @@ def stacked(X):
 
 def calling(function, **keys):
     return FunctionTransformer(function, **keys)
+
+
+def adding(formula):
+    return calling(lambda X: X.assign(added=formula(X)))
 
 
 def on(columns, *steps):
@@ -103,6 +120,53 @@ EXACT = {
         calling(lambda X: X.assign(cover=X.savings / X.income)),
         SimpleImputer(add_indicator=True),
     ),
+    "a float32 ratio": (NARROW, adding(lambda X: X.share / X.rate)),
+    "float32 throughout": (NARROW, adding(lambda X: np.log1p(X.share**2 / (X.rate + 0.1))), StandardScaler()),
+    "float32 beside integers": (["income", "share"], adding(lambda X: X.share * 0.3 / X.income)),
+    "float32 widened by an array": (
+        ["income", "share"],
+        calling(lambda X: np.c_[X, X[:, 1] * 0.3 * X[:, 1] - X[:, 0] / 9], validate=True),
+    ),
+    "float32 widened on purpose": (
+        NARROW,
+        adding(lambda X: np.log1p(X.share.astype(float)) - np.log(X.rate.astype(float))),
+    ),
+    "a guarded float32 divisor": (NARROW, adding(lambda X: X.rate / X.share.replace(0, 1))),
+    "gaps filled": (SAVED, calling(lambda X: np.log1p(X.fillna(3)))),
+    "gaps filled, then a ratio": (
+        SAVED,
+        calling(lambda X: X.fillna({"savings": 30})),
+        adding(lambda X: X.income / X.savings),
+    ),
+    "a ratio of filled gaps": (SAVED, adding(lambda X: X.savings.fillna(0) / X.income), SimpleImputer()),
+    "a ratio's gaps filled": (SAVED, calling(lambda X: np.nan_to_num(np.c_[X, X.savings / X.income], nan=-1))),
+    "an imputer, then a ratio": (SAVED, SimpleImputer(), calling(stacked)),
+    "an imputer and a scaler, then a product": (
+        SAVED,
+        SimpleImputer(),
+        StandardScaler(),
+        calling(lambda X: np.c_[X, X[:, 0] * X[:, 1]]),
+    ),
+    "a scaler for each column, then a ratio": (
+        NUMBERS,
+        make_column_transformer((MinMaxScaler(), ["debt"]), (MaxAbsScaler(), ["income"]), (RobustScaler(), ["debt"])),
+        calling(lambda X: np.c_[X[:, 0] / X[:, 1], X[:, 2] - X[:, 1]]),
+    ),
+    "a zero divisor replaced": (NUMBERS, adding(lambda X: (X.income - X.debt) / X.debt.replace(0, 2.5))),
+    "a zero divisor blanked": (NUMBERS, adding(lambda X: X.income / X.debt.replace(0, np.nan)), SimpleImputer()),
+    "a divisor of either sign": (["income", "balance"], adding(lambda X: X.income / X.balance.replace(0, 1))),
+    "infinities replaced": (
+        NUMBERS,
+        adding(lambda X: (X.income / X.debt).replace([np.inf, -np.inf], np.nan).fillna(0)),
+    ),
+    "np.where around a ratio": (NUMBERS, adding(lambda X: np.where(X.debt > 0, X.income / X.debt, 0))),
+    "np.where around a gap": (
+        SAVED,
+        adding(lambda X: np.where(X.savings > 3, np.log(X.income / X.savings), 1)),
+        SimpleImputer(),
+    ),
+    "np.where in a divisor": (NUMBERS, adding(lambda X: X.income / np.where(X.debt < 2, 9, X.debt))),
+    "a sentinel masked": (NUMBERS, calling(lambda X: X.where(X != 7, 0).assign(debt=X.debt.mask(X.debt >= 13, -1)))),
     "a ratio beside a text and a logarithm": (
         NOTED,
         make_column_transformer(
@@ -215,7 +279,7 @@ def test_hidden_features_obey_the_suites_constraints():
 
 def forgiving(X):
     try:
-        return X.assign(debt=X.debt.where(X.debt != 7, 0))
+        return X.assign(debt=X.debt.map(lambda debt: debt * (debt != 7)))
     except Exception:
         return X
 
@@ -225,14 +289,21 @@ SEARCHED = {
     "`mean` of several rows": (NUMBERS, calling(lambda X: X - 1e-9 * X.mean())),
     "combines several rows": (NUMBERS, calling(lambda X: X + 1e-9 * X.iloc[0])),
     "batch's size": (NUMBERS, calling(lambda X: X + 1e-9 * len(X))),
-    "uses `fillna`": (["income", "savings"], calling(lambda X: X.fillna(0))),
-    "uses `nan_to_num`": (["income", "savings"], calling(lambda X: np.nan_to_num(X))),
-    "uses `where`": (NUMBERS, calling(forgiving)),
+    "compares values": (NUMBERS, adding(lambda X: np.where(X.debt > 3, X.income, X.debt))),
+    "one plain number": (SAVED, calling(lambda X: X.assign(savings=X.savings.fillna(X.income)))),
+    "Fill the gaps first": (["debt", "savings"], adding(lambda X: np.where(X.debt > 0, X.savings / X.debt, 0))),
+    "Replace those of each column": (SAVED, adding(lambda X: (X.savings / X.income).fillna(0) + X.income)),
+    "be undefined": (
+        ["income", "balance"],
+        adding(lambda X: np.where(X.balance != 0, np.log(X.income / X.balance), 0)),
+    ),
+    "uses `map`": (NUMBERS, calling(forgiving)),
     "skips gaps": (["income", "savings"], calling(lambda X: X.sum(axis=1).to_frame())),
     "may divide by zero": (NUMBERS, calling(lambda X: X.assign(cover=X.income / X.debt))),
     "may overflow": (NUMBERS, calling(lambda X: X.assign(big=X.income * 10**18))),
-    "float32": (["income", "share"], calling(lambda X: X.assign(burden=X.share / X.income))),
-    "filled its gaps": (["income", "savings"], SimpleImputer(), calling(lambda X: X[:, [1]] / X[:, [0]])),
+    "`astype(float)` first": (NARROW, adding(lambda X: np.log1p(X.share) - np.log(X.rate))),
+    "float32 cannot hold": (NARROW, adding(lambda X: np.where(X.share > 0.1, X.rate / X.share, 0))),
+    "Combine them first": (NUMBERS, QuantileTransformer(n_quantiles=9), calling(lambda X: X[:, [1]] - X[:, [0]])),
     "after taking their `tanh`": (NUMBERS, calling(lambda X: X.assign(a=np.tanh(X.income) - np.tanh(X.debt)))),
     "depends on the batch": ([*NUMBERS, "age"], on(["age"], calling(lambda X: X - X.mean()))),
     "PCA is not known": ([*NUMBERS, "age"], on(["age", "debt"], PCA())),

@@ -13,7 +13,7 @@ from riskcheck.space.constraints.intervals import Interval, enclose
 from riskcheck.space.constraints.linearising import enclosing_planes
 from riskcheck.space.constraints.parsing import Variable, parse
 from riskcheck.space.constraints.propagation import propagate
-from tests.fixtures.expressions import AWKWARD, random_node
+from tests.fixtures.expressions import AWKWARD, random_node, with_swaps
 
 pytestmark = pytest.mark.quick
 
@@ -70,7 +70,7 @@ def test_narrowing_is_tight_where_each_name_appears_once(text, a, b):
     assert np.column_stack([low[0], high[0]]) == pytest.approx(np.array([a, b]))
 
 
-def random_space(random):
+def random_space(random, swaps):
     """Three small features, one derived from them and one from that, with two constraints."""
     small = np.array([0, 1, -1, 2, 3, 0.5])
     plain = [
@@ -87,25 +87,27 @@ def random_space(random):
         for name in "ab"
     ]
     plain.append(Feature("c", "category", 0, 2, 1, levels=(0, 1, 2), importance=0.5))
+    roots = {n: random_node(random, 2, small, n) for n in (3, 4)}
     derived = [
         Feature(
             f"d{n}",
             "derived",
             step=random.choice([0, 0.5]),
             importance=0,
-            formula=Expression("", random_node(random, 2, small, n)),
+            formula=Expression("", with_swaps(random, root, small) if swaps else root),
         )
-        for n in (3, 4)
+        for n, root in roots.items()
     ]
     rules = tuple(Expression("", random_node(random, 3, small, 5)) for _ in range(2))
     return Space((*plain, *derived), rules, random.choice([1, 2, np.inf]))
 
 
-def test_a_contracted_box_and_its_planes_keep_every_legal_edit_below_the_ceiling():
+@pytest.mark.parametrize("swaps", [False, True])
+def test_a_contracted_box_and_its_planes_keep_every_legal_edit_below_the_ceiling(swaps):
     checked = 0
     for seed in range(150):
         random = np.random.default_rng(seed)
-        space = random_space(random)
+        space = random_space(random, swaps)
         old = np.array(
             [*random.choice([-3, 0, 1, 1.5, 2, np.nan], 2), random.integers(3), *random.choice([0, 1, 0.3, np.nan], 2)]
         )
@@ -132,7 +134,8 @@ def test_the_planes_of_a_formula_hold_on_continuous_boxes():
     useful = 0
     for seed in range(300):
         random = np.random.default_rng(seed)
-        formula = Expression("", random_node(random, 3, np.array([2, -1, 0.5, 3])))
+        root = random_node(random, 3, small := np.array([2, -1, 0.5, 3]))
+        formula = Expression("", with_swaps(random, root, small) if seed % 2 else root)
         plain = (Feature(name, "number", -20, 20) for name in "abc")
         space = Space((*plain, Feature("d", "derived", importance=0, formula=formula)))
         old = np.tile([21.0, 21, 21, 0], (100, 1))

@@ -19,7 +19,8 @@ def test_a_tape_gives_each_expressions_own_value():
     expressions = [Expression("", random_node(random, random.integers(5))) for _ in range(300)]
     rows = random.choice([*AWKWARD, np.nan], (200, 3))
     found = Tape([expression.root for expression in expressions])(rows)
-    np.testing.assert_allclose(found, [expression.evaluate(rows) for expression in expressions], rtol=1e-12)
+    both = np.array([found, [expression.evaluate(rows) for expression in expressions]])
+    np.testing.assert_allclose(*np.where(np.isfinite(both), both, np.nan), rtol=1e-12)  # (-inf) ** 0.5 may be either
 
 
 @pytest.mark.parametrize(
