@@ -1,15 +1,10 @@
 import os
 import shutil
-import signal
-import socket
-import subprocess
 import sys
-import time
 import tomllib
-from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from urllib.request import urlopen
 
 import pytest
 from hypothesis import settings
@@ -19,6 +14,7 @@ import riskcheck
 from riskcheck.results.tracking.store import tracking_uri
 from riskcheck.stores.databases import make_ready
 from tests.fixtures import hostile
+from tests.fixtures.servers import serving, unused_port
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -42,37 +38,13 @@ def own_folder(tmp_path, tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    return unused_port()
 
 
 @pytest.fixture
 def serve(free_port):
-    """Runs a Python module that serves MLflow on loopback, and yields its address and a way to kill it."""
-
-    @contextmanager
-    def serving(*arguments):
-        command = [sys.executable, "-m", *arguments, "--port", str(free_port)]
-        environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-        server = subprocess.Popen(command, env=environment, start_new_session=True)
-
-        def kill():
-            with suppress(ProcessLookupError):
-                os.killpg(server.pid, signal.SIGKILL)
-            server.wait()
-
-        try:
-            for _ in range(600):
-                with suppress(OSError), urlopen(f"http://127.0.0.1:{free_port}/health", timeout=5):
-                    break
-                assert server.poll() is None
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{free_port}", kill
-        finally:
-            kill()
-
-    return serving
+    """`serving`, on the same port each time."""
+    return partial(serving, port=free_port)
 
 
 @pytest.fixture(scope="session")

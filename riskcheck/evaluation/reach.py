@@ -6,40 +6,41 @@ from riskcheck.problem import Problem
 from riskcheck.results.figures import amount, share
 from riskcheck.results.result import FieldReach
 from riskcheck.space import Feature, max_cost
-from riskcheck.space.cost import Cost
 
 MOST_LEVELS = 5
 
 
 def field_reach(problem: Problem) -> list[FieldReach]:
-    return [_reach(feature, problem.rows[:, j], problem.budget) for j, feature in enumerate(problem.space.features)]
+    return [_reach(problem, index) for index in range(len(problem.space.features))]
 
 
-def _reach(feature: Feature, old: np.ndarray, budget: float) -> FieldReach:
+def _reach(problem: Problem, index: int) -> FieldReach:
+    feature = problem.space.features[index]
     facts = {"name": feature.name, "kind": feature.kind, "importance": feature.importance}
     if feature.formula:
         return FieldReach.model_validate({**facts, "status": "derived", "allows": f"follows {feature.formula.text}"})
     if not feature.changeable:
         return FieldReach.model_validate({**facts, "status": "locked", "allows": "no change"})
-    blanks = feature.optional and feature.tariff.jump <= max_cost(budget)
-    allowed = [*_changes(feature, old, budget), *["may be left blank or filled in"] * blanks]
+    blanks = feature.optional and feature.tariff.jump <= problem.max_cost
+    allowed = [*_changes(problem, index), *["may be left blank or filled in"] * blanks]
     status = "movable" if allowed else "out of reach"
-    frozen = float(np.mean(old == 0)) if feature.freezes_zero else None
+    frozen = float(np.mean(problem.rows[:, index] == 0)) if feature.freezes_zero else None
     if frozen:
         allowed.append(f"frozen at 0 in {share(frozen)} of rows")
     facts |= {"status": status, "allows": "; ".join(allowed) or "no change", "terms": _terms(feature), "frozen": frozen}
     return FieldReach.model_validate(facts)
 
 
-def _changes(feature: Feature, old: np.ndarray, budget: float) -> list[str]:
+def _changes(problem: Problem, index: int) -> list[str]:
     """The changes of value that some row can afford, in words; empty if there are none."""
+    feature = problem.space.features[index]
+    old = problem.rows[:, index]
     tariff = feature.tariff
     nearest = [np.array(level) for level in feature.values] if tariff.tolls else feature.neighbours(old)
-    cost = Cost([feature], 1)
 
     def is_affordable(new: np.ndarray) -> bool:
         legal = (new != old) & ~np.isnan(new) & feature.allows(old, new)
-        return bool((legal & (cost(old[:, None], new[..., None]) <= max_cost(budget))).any())
+        return bool((legal & (problem.space.cost.sizes_of(index, old, new) <= problem.max_cost)).any())
 
     affordable = [is_affordable(new) for new in nearest]
     if not any(affordable):
@@ -47,7 +48,7 @@ def _changes(feature: Feature, old: np.ndarray, budget: float) -> list[str]:
     if tariff.tolls:
         levels = [str(feature.levels[int(level)]) for level in np.compress(affordable, feature.values)]
         return [f"a move to {' or '.join(levels)}" if len(levels) <= MOST_LEVELS else f"a move to {len(levels)} levels"]
-    return ["any other category" if feature.kind == "category" else _shift(feature, budget)]
+    return ["any other category" if feature.kind == "category" else _shift(feature, problem.budget)]
 
 
 def _shift(feature: Feature, budget: float) -> str:

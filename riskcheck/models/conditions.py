@@ -87,6 +87,7 @@ def ways_to_flip(link: Link, decision: Decision, wanted: np.ndarray, margin: flo
     `margin` is the model's. Raises `Opaque` if the sums do not tell where the cut-off lies.
     """
     targets = np.flatnonzero(wanted).tolist()
+    link = link.at_cuts(decision.cut)
     if link.kind == "monotone":
         return [_past_the_cut(link, decision, target, margin) for target in targets]
     if link.blend:

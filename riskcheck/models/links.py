@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def score_link(sums: int, error: float, curve: Callable[[np.ndarray], np.ndarray
     return Link("score", curve, error)
 
 
-def logistic_link(sums: int, error: float, slope: float = 1.0) -> Link:
-    if sums == 1:
-        return Link("monotone", partial(logistic, slope=slope), error)
-    return Link("softmax" if slope == 1 else "ranks", partial(logistic, slope=slope), error)
+def logistic_link(sums: int, error: float, slope: float = 1.0, single: bool = False) -> Link:
+    """`single`: the library may work in float32. A probability then rounds once a sum, and a few times more."""
+    kind: Any = "monotone" if sums == 1 else "softmax" if slope == 1 else "ranks"
+    return Link(kind, partial(logistic, slope=slope), error, blur=single * (sums + 4) * 2.0**-24)

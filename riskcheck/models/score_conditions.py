@@ -38,6 +38,7 @@ def _on_one_sum(link: Link, bands: Bands, scores: Range, margin: float) -> list[
         with np.errstate(all="ignore"):
             return bands.score(link.probabilities(sums[:, None])).astype(float)
 
+    link = link.at_cuts(*scores)
     ways = []
     for before, after in pairwise([-inf, *link.turns, inf]):
         stretch = max(np.nextafter(before, inf), -WIDEST_SUM), min(np.nextafter(after, -inf), WIDEST_SUM)

@@ -5,7 +5,7 @@ so each edge is the least float64 of its cell.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -28,6 +28,12 @@ class Link:
     blend: "Blend | None" = None
     turns: tuple[float, ...] = ()
     grain: float = 0.0  # if there is one, the library's sum is exactly a multiple of it, as whole points are
+    blur: float = 0.0  # the most by which a probability rounds in the library, if `probabilities` does not repeat that
+
+    def at_cuts(self, *cuts: float) -> "Link":
+        """With the blur as part of the error: an error d in a probability p is one of d / (p (1 − p)) in log-odds."""
+        spread = min((cut * (1 - cut) for cut in cuts if 0 < cut < 1), default=0.25)
+        return replace(self, error=self.error + self.blur / max(spread, 1e-30), blur=0.0)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ FREE_SHARE = 0.02  # of the budget: what a search takes the whole range of a fea
 
 
 def search_units(problem: Problem) -> np.ndarray:
-    """For each row and feature, the size of one encoded unit, without fixed parts and tolls. It is never 0."""
+    """`Cost.units_at` the rows, but a feature whose distance is free gets a small price for it."""
     space = problem.space
-    rates = space.cost.rates(problem.rows)
     spans = np.array([feature.high - feature.low for feature in space.features])
     spans = np.where(np.isfinite(spans) & (spans > 0), spans, space.scales)
-    without_rate = np.where(space.cost.lumpy, FREE_SHARE * problem.max_cost / spans, space.cost.units)
-    return np.broadcast_to(np.where(rates > 0, rates, without_rate), problem.rows.shape)
+    is_free = space.cost.lumpy & (space.cost.rates(problem.rows) == 0)
+    return np.where(is_free, FREE_SHARE * problem.max_cost / spans, space.cost.units_at(problem.rows))

@@ -26,9 +26,7 @@ class Cost:
     def __init__(self, features: Sequence[Feature], norm: float) -> None:
         tariffs = [feature.tariff for feature in features]
         self.norm = norm
-        self.jumps = np.array(
-            [tariff.jump for tariff in tariffs], float
-        )  # to or from a gap; for a category, any change
+        self.jumps = np.array([tariff.jump for tariff in tariffs], float)  # the size of a change to or from a gap
         self.fixed = np.array([tariff.fixed for tariff in tariffs], float)
         self.tolls = {index: np.array(tariff.tolls) for index, tariff in enumerate(tariffs) if tariff.tolls}
         self._rates = np.array([tariff.rate for tariff in tariffs], float)
@@ -66,6 +64,11 @@ class Cost:
         with np.errstate(divide="ignore"):
             rates = np.fmin(self._rates, 1 / (self._shares * np.abs(old)))
         return np.where(rates < np.inf, rates, 1 / self._scales)  # a gap or a frozen zero makes no such change
+
+    def units_at(self, old: np.ndarray) -> np.ndarray:
+        """`units` for given rows, whose own values count under a tolerance in percent. It is never 0."""
+        rates = self.rates(old)
+        return np.broadcast_to(np.where(rates > 0, rates, self.units), old.shape)
 
     def sizes(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """What each feature's change would cost by itself."""

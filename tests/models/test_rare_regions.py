@@ -15,6 +15,8 @@ from xgboost import XGBClassifier
 from riskcheck import AuditError
 from riskcheck.attacks.minimal import minimal
 from riskcheck.models import Opaque
+from riskcheck.models.conditions import ways_to_flip
+from riskcheck.models.decision import Decision
 from riskcheck.models.lifted import lifted
 from riskcheck.problem.judge import judge
 from tests.fixtures.audits import audited, problem_for
@@ -89,3 +91,26 @@ def test_a_fault_is_not_taken_for_the_refusal_of_a_blank(faults):
     else:
         with pytest.raises(AuditError, match="has broken"):
             audited(approves, TABLE[:60], reference, effort=0.25)
+
+
+def sure_booster(table, labels):
+    return XGBClassifier(n_estimators=30, learning_rate=1, min_child_weight=0, reg_lambda=0.01).fit(table, labels)
+
+
+@pytest.mark.parametrize(
+    ("fit", "classes"),
+    [(sure_booster, 2), (sure_booster, 3), (LogisticRegression(max_iter=1000).fit, 2)],
+    ids=["XGBoost", "XGBoost's softmax", "linear"],
+)
+def test_a_float32_probability_near_1_may_round_across_the_cut_off(fit, classes):
+    table = ((TABLE - TABLE.mean()) / TABLE.std()).astype(np.float32)
+    model = fit(table, np.digitize(table.sum(axis=1), [0, -1][: classes - 1]))
+    victim = problem_for(model, table).victim
+    structure = victim.structure()
+    sums, scores = structure.sums(victim.audit), victim.scores(victim.audit)
+    wanted = np.arange(classes) == 0
+    near_one = np.unique(scores[(scores[:, 0] > 0.9999) & (scores[:, 0] < 1), 0])
+    assert len(near_one) > 10
+    for cut in near_one[-30:]:
+        (way,) = ways_to_flip(structure.link, Decision(0, cut, inclusive=True), wanted)
+        assert (sums[scores[:, 0] >= cut] @ way.weights.T >= way.needed).all()

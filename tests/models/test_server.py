@@ -2,9 +2,6 @@
 
 import json
 import os
-import signal
-import socket
-import subprocess
 import sys
 import threading
 import time
@@ -17,7 +14,6 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-import requests
 from xgboost import XGBClassifier
 
 import riskcheck
@@ -28,6 +24,7 @@ from riskcheck.runner.inputs import prepare
 from riskcheck.testing.problems import brute_force
 from tests.fixtures.audits import audited, problem_for, suite
 from tests.fixtures.releases import since
+from tests.fixtures.servers import serving
 
 TABLE = pd.DataFrame({"income": np.arange(100), "debt": np.arange(100) * 37 % 100})
 SECRET = "s3cret-key"
@@ -92,34 +89,18 @@ def in_turn(*replies):
     return lambda frame: next(remaining, answer)(frame)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as held:
-        return held.getsockname()[1]
-
-
 @since("mlflow", "3")
 def test_mlflows_own_server_is_audited_as_the_model_itself():
     table = TABLE.assign(debt=TABLE["debt"].mask(TABLE["income"] % 10 == 0))
     model = XGBClassifier(n_estimators=5, max_depth=2, n_jobs=1).fit(table, approval(table))
     mlflow.xgboost.save_model(model, "saved", pip_requirements=[])
-    port = free_port()
-    command = f"-m mlflow models serve -m saved --env-manager local --host 127.0.0.1 --port {port}".split()
+    command = "mlflow models serve -m saved --env-manager local --host 127.0.0.1"
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    process = subprocess.Popen([sys.executable, *command], env=os.environ | {"PATH": path}, start_new_session=True)
-    try:
-        for _ in range(1800):
-            assert process.poll() is None
-            with suppress(requests.ConnectionError):
-                requests.get(f"http://127.0.0.1:{port}/ping", timeout=180)
-                break
-            time.sleep(0.1)
+    with serving(*command.split(), PATH=path) as (address, _):
         rows = table.loc[[45, 52, 57, 59]]
-        result = audited(f"http://127.0.0.1:{port}/invocations", rows, table, effort=0.25)
+        result = audited(f"{address}/invocations", rows, table, effort=0.25)
         with pytest.raises(InputError, match=r"does not fit the table.*status 400"):
-            problem_for(f"http://127.0.0.1:{port}/invocations", table.assign(extra="word"))
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+            problem_for(f"{address}/invocations", table.assign(extra="word"))
     least = brute_force(problem_for(model, rows, table))
     np.testing.assert_allclose(result.rows["perceptibility"], least)
     assert result.metrics["flip_rate"] == np.mean(least <= 0.1) == 0.75

@@ -1,12 +1,7 @@
 """MLflow as teams run it. Databricks and Azure ML are never contacted: only what would be sent to them is checked."""
 
 import os
-import signal
-import socket
-import subprocess
-import sys
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import mlflow
@@ -29,6 +24,7 @@ from riskcheck.stores.connection import registry_uri
 from riskcheck.stores.hosts import limits_of
 from tests.fixtures.audits import audited, suite
 from tests.fixtures.releases import since
+from tests.fixtures.servers import serving
 
 TABLE = pd.DataFrame({"income": np.arange(100), "debt": np.arange(100) * 37 % 100})
 PASSWORD = "a-long-password"
@@ -41,30 +37,14 @@ def approve(frame):
 @contextmanager
 def server_with_logins():
     """MLflow's own, on loopback, where a user has no right to anything that is not theirs."""
-    with socket.create_server(("127.0.0.1", 0)) as held:
-        port = held.getsockname()[1]
     Path("auth.ini").write_text(
         "[mlflow]\ndefault_permission = NO_PERMISSIONS\ndatabase_uri = sqlite:///auth.db\n"
         f"admin_username = admin\nadmin_password = {PASSWORD}\n"
     )
-    settings = {
-        "MLFLOW_AUTH_CONFIG_PATH": "auth.ini",
-        "MLFLOW_FLASK_SERVER_SECRET_KEY": "for-this-test",
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
-    command = f"-m mlflow server --app-name basic-auth --backend-store-uri sqlite:///runs.db --workers 1 --port {port}"
-    process = subprocess.Popen([sys.executable, *command.split()], env=os.environ | settings, start_new_session=True)
-    try:
-        for _ in range(1800):
-            assert process.poll() is None
-            with suppress(requests.ConnectionError):
-                requests.get(f"http://127.0.0.1:{port}/health", timeout=180)
-                break
-            time.sleep(0.1)
-        yield f"127.0.0.1:{port}"
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+    settings = {"MLFLOW_AUTH_CONFIG_PATH": "auth.ini", "MLFLOW_FLASK_SERVER_SECRET_KEY": "for-this-test"}
+    command = "mlflow server --app-name basic-auth --backend-store-uri sqlite:///runs.db --workers 1"
+    with serving(*command.split(), **settings) as (address, _):
+        yield address.removeprefix("http://")
 
 
 def test_a_user_with_no_right_to_the_default_experiment_can_audit():

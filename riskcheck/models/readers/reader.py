@@ -4,7 +4,9 @@ A reader describes the last step of a model: the estimator that turns columns in
 description back through the preprocessing, and holds it to the model's own answers before any proof rests on it.
 """
 
+import sys
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -149,6 +151,12 @@ class Reader:
 
 def readers() -> list[type[Reader]]:
     """Those under the entry point `riskcheck.readers`. Other packages' come first, so they can replace ours."""
+    return _installed(tuple(sys.path))
+
+
+@lru_cache(maxsize=1)
+def _installed(path: tuple[str, ...]) -> list[type[Reader]]:
+    """A scan reads every package's record, so it is repeated only when the `path` has changed."""
     entries = entry_points(group="riskcheck.readers")
     return [
         entry.load() for entry in sorted(entries, key=lambda entry: (entry.module.startswith("riskcheck."), entry.name))

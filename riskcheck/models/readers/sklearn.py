@@ -182,10 +182,11 @@ class LinearModel(Family):
         if self.gives_score:
             loss = getattr(self.estimator, "_base_loss", None)  # a GLM's
             return score_link(sums, error, loss.link.inverse if loss else np.positive)
-        link = logistic_link(sums, error)
+        single = self.estimator.coef_.dtype == np.float32
+        link = logistic_link(sums, error, single=single)
         scheme = _older_scheme(self.estimator)
         if scheme == "multinomial" and sums == 1:  # the softmax of -sum and +sum
-            return logistic_link(sums, error, 2.0)
+            return logistic_link(sums, error, 2.0, single)
         if scheme == "ovr" and sums > 1:
             return _one_against_all(error)
         loss = getattr(self.estimator, "loss", None)

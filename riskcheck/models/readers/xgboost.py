@@ -218,7 +218,9 @@ class XGBoost(Reader):
 
     def _link(self, sums: int, error: float) -> Link:
         if not self.gives_score:
-            return Link("monotone", _sigmoid, error) if self.objective in LOGISTIC else logistic_link(sums, error)
+            if self.objective in LOGISTIC:
+                return Link("monotone", _sigmoid, error)
+            return logistic_link(sums, error, single=sums > 1)
         if self.objective in LOGISTIC:
             return score_link(sums, error, lambda sums: _sigmoid(sums)[..., 1:])
         return score_link(sums, error, np.exp if self.objective in EXPONENTIAL else np.positive)

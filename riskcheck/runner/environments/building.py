@@ -54,14 +54,19 @@ class Environment:
             if not exists:
                 self._create()
             self._install(libraries)
+            if any(self._packages.glob("numpy-1.*.dist-info")):
+                self._install((*libraries, *requirements.FOR_NUMPY_1))
             whole.touch()
+
+    @property
+    def _packages(self) -> Path:
+        return next(self.folder.glob("[Ll]ib/**/site-packages"))
 
     def _create(self) -> None:
         """riskcheck is on no index, so the environment gets a link to this very copy."""
         self._uv("venv", "--no-project", "--clear", "--python", self.base, self.folder)
-        packages = next(self.folder.glob("[Ll]ib/**/site-packages"))
-        (packages / "riskcheck").symlink_to(PACKAGE, target_is_directory=True)
-        record = packages / f"riskcheck-{distribution('riskcheck').version}.dist-info"
+        (self._packages / "riskcheck").symlink_to(PACKAGE, target_is_directory=True)
+        record = self._packages / f"riskcheck-{distribution('riskcheck').version}.dist-info"
         record.mkdir()
         for name, text in self.metadata.items():
             (record / name).write_text(text, encoding="utf-8")

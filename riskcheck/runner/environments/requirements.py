@@ -14,6 +14,7 @@ from riskcheck.errors import InputError
 # These are hundreds of megabytes, or extras, so each is installed only once an audit imports it.
 ON_DEMAND = ("torch", "xgboost", "lightgbm")
 OLDEST_MLFLOW = "2.22"
+FOR_NUMPY_1 = ["pyarrow<26"]  # later ones need NumPy 2, and do not tell the resolver
 OLDEST_PYTHON = Version("3.11")
 
 _INCLUDE = re.compile(r"(?P<option>-[rc]|--requirement|--constraint)[\s=]*(?P<file>[^\s:]+)(?:\s+#.*)?")

@@ -30,7 +30,7 @@ class Moves:
         self.cost = space.cost
         self.has_room = self.low <= self.high
         self.rates = np.broadcast_to(self.cost.rates(old), old.shape)
-        self.units = np.where(self.rates > 0, self.rates, self.cost.units)  # as `rates`, but never 0
+        self.units = self.cost.units_at(old)
         self.spans = np.where(self.cost.lumpy, [feature.high - feature.low for feature in space.features], 0)
         self.spans[list(self.cost.tolls)] = 0  # a toll, and not the distance, sets a level's price
         self.fixed = self.cost.fixed * self.cost.lumpy

@@ -5,6 +5,7 @@ uv really installs them, so these tests need a package index.
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -112,6 +113,17 @@ def test_frames_and_a_requirements_file(team):
     stated = suite_in(team, environment=str(team / "old.txt"))
     result = riskcheck.audit(stated | {"data": {"label": "good"}}, audit=loans(), reference=loans())
     assert_same_proof(result, team)
+
+
+def test_detectors_and_the_pytest_plug_in_with_numpy_1_beside_the_newest_mlflow(team):
+    Path("pins.txt").write_text("numpy==1.26.4\nscikit-learn==1.5.2")
+    stated = suite_in(team, environment="pins.txt") | {"gates": ["flip_rate <= 0.01", "accuracy >= 0.5"]}
+    file = written(stated | {"detectors": {"use": ["logistic_regression"], "false_positive_rate": 0.3, "tune": 0}})
+    done = subprocess.run([sys.executable, "-m", "pytest", "--riskcheck", file], capture_output=True, text=True)
+    assert "1 failed, 1 passed" in done.stdout, done.stdout
+    (run_id,) = set(re.findall(r"MLflow run (\w+)", done.stdout))
+    detector = mlflow.pyfunc.load_model(f"runs:/{run_id}/detectors/logistic_regression")
+    assert detector.predict(loans().drop(columns="good").assign(_predicted=1))["score"].notna().all()
 
 
 def test_the_old_libraries_harden_their_own_model(team):

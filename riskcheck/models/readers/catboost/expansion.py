@@ -116,7 +116,8 @@ class _Walk:
         """For each node and each axis of its split, the place of that column among those that the tree reads."""
         read = [split.columns for split in self.splits.all] or [[0]]
         width = max(map(len, read))
-        columns = np.array([(each * width)[:width] for each in read])[np.maximum(own.question, 0)]
+        padded = np.array([(each * width)[:width] for each in read])
+        columns = pd.factorize(padded.ravel())[0].reshape(padded.shape)[np.maximum(own.question, 0)]
         used = np.zeros((len(own.sizes), columns.max() + 1), bool)
         used[trees[:, None], columns] = True
         return used.cumsum(axis=1, dtype=np.int32)[trees[:, None], columns] - 1
