@@ -107,7 +107,7 @@ class Estimator(Model):
     def structure(self, space: Space, known: np.ndarray, lifter: Lifter | None = None) -> Ensemble | Additive:
         try:
             if blend := self.blend:
-                return read_blend(blend, partial(self._read_member, space, known), self.raw_cut)
+                return read_blend(blend, partial(self._read_member, space, known, lifter), self.raw_cut)
             return self._read(space, known, lifter)
         except (Opaque, InputError):
             raise
@@ -160,9 +160,11 @@ class Estimator(Model):
             structure = replace(structure, base=structure.base - self.raw_cut, link=link)
         return replace(structure, link=self.parts.calibrated(structure.link, self.reader.dtype))
 
-    def _read_member(self, space: Space, known: np.ndarray, parts: Parts, reader: Reader) -> Ensemble | Additive:
+    def _read_member(
+        self, space: Space, known: np.ndarray, lifter: Lifter | None, parts: Parts, reader: Reader
+    ) -> Ensemble | Additive:
         raw = Trace().start(chained(parts.steps), self.inputs)
-        return replace(self, parts=parts, reader=reader, raw=raw, raw_cut=None, whole=self)._read(space, known)
+        return replace(self, parts=parts, reader=reader, raw=raw, raw_cut=None, whole=self)._read(space, known, lifter)
 
     def _call(self, method: str, rows: np.ndarray, space: Space) -> Any:
         given = self._given(rows, space)

@@ -10,7 +10,9 @@ from riskcheck.models.structure import Additive, Ensemble, Link, Term
 
 
 def side_by_side(members: Sequence[Ensemble | Additive], signs: np.ndarray, link: Link) -> Ensemble | Additive:
-    """Each member's one sum, times its sign, becomes a sum of the whole."""
+    """Each member's one sum, times its sign, becomes a sum of the whole. The last member has every feature."""
+    last = members[-1]
+    members = [_padded(member, len(last.edges if isinstance(last, Ensemble) else last.terms)) for member in members]
     places = np.diag(signs)
     base = signs * np.concatenate([member.base for member in members])
     forests = []
@@ -27,6 +29,17 @@ def side_by_side(members: Sequence[Ensemble | Additive], signs: np.ndarray, link
     if terms:
         edges = [np.union1d(own, term.edges) for own, term in zip(edges, terms, strict=True)]
     return replace(together([on_edges(forest, edges) for forest in forests]), base=base, link=link, terms=tuple(terms))
+
+
+def _padded(member: Ensemble | Additive, width: int) -> Ensemble | Additive:
+    """With the hidden features that only later members read."""
+    if isinstance(member, Ensemble):
+        return replace(member, edges=member.edges + [np.empty(0)] * (width - len(member.edges)))
+    return replace(member, terms=member.terms + [Term(np.empty(0), _nothing, True)] * (width - len(member.terms)))
+
+
+def _nothing(values: np.ndarray) -> np.ndarray:
+    return np.zeros((*values.shape, 1))
 
 
 def on_edges(ensemble: Ensemble, edges: list[np.ndarray]) -> Ensemble:

@@ -25,8 +25,13 @@ class Lifted(Model):
     visible: Space
     hidden: tuple[Feature, ...]
     held: frozenset[int]  # the locked features behind the constants
-    constants: Constants | None
+    constants: dict[int, Constants]  # by the first feature that they give
     read: Ensemble | Additive
+
+    @property
+    def is_stepped(self) -> bool:
+        """Whether it blends trees with linear models, whose search must know the values of every row in advance."""
+        return isinstance(self.read, Ensemble) and bool(self.read.terms)
 
     def widened(self, space: Space) -> Space:
         """`space` and the hidden features. A held one becomes a bare number, so that nothing tries its other levels."""
@@ -37,10 +42,12 @@ class Lifted(Model):
         return replace(space, features=(*features, *self.hidden))
 
     def lift(self, rows: np.ndarray) -> np.ndarray:
-        for feature in self.hidden:
+        for index, feature in enumerate(self.hidden, len(self.visible.features)):
             if feature.formula:
                 rows = np.column_stack([rows, feature.formula.evaluate(rows)])
-        return np.hstack([rows, self.constants(rows)]) if self.constants else rows
+            elif index in self.constants:
+                rows = np.hstack([rows, self.constants[index](rows)])
+        return rows
 
     def strip(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, : len(self.visible.features)]
@@ -61,15 +68,17 @@ class Lifted(Model):
 
 
 def lifted(model: Model, space: Space, known: np.ndarray) -> Lifted | None:
-    """None for a blend, or without preprocessing. Raises `Opaque` if hidden features do not help either."""
-    if not (isinstance(model, Estimator) and model.parts.steps) or model.blend:
+    """None without preprocessing. Raises `Opaque` if hidden features do not help either."""
+    if not (isinstance(model, Estimator) and (model.parts.steps or model.blend)):
         return None
     lifter = Lifter()
     structure = model.structure(space, known, lifter)
-    column_map = lifter.column_map
+    if lifter.constants and isinstance(structure, Ensemble) and structure.terms:
+        raise Opaque("it blends trees with a linear model, and has a step that is not known on its locked columns")
+    stand_ins = {step: own for column_map in lifter.maps for step, own in column_map.stand_ins.items()}
     twin = model
-    if computed := {step: own for step, own in column_map.stand_ins.items() if isinstance(own, Computed)}:
-        shared = {id(model.parts.last): model.parts.last}
+    if computed := {step: own for step, own in stand_ins.items() if isinstance(own, Computed)}:
+        shared = {} if model.blend else {id(model.parts.last): model.parts.last}
         try:
             native, parts = substituted((model.native, model.parts), computed | shared)
         except Exception as error:
@@ -84,8 +93,8 @@ def lifted(model: Model, space: Space, known: np.ndarray) -> Lifted | None:
         may_overrule=model.may_overrule,
         twin=twin,
         visible=space,
-        hidden=column_map.space.features[len(space.features) :],
-        held=column_map.held,
+        hidden=lifter.maps[-1].space.features[len(space.features) :],
+        held=frozenset().union(*(column_map.held for column_map in lifter.maps)),
         constants=lifter.constants,
         read=structure,
     )

@@ -56,7 +56,7 @@ class Regressor(Estimator):
         structure = replace(structure, link=targets.undone(structure.link, self.parts.targets, self.reader.dtype))
         if isinstance(structure, Ensemble):
             return structure
-        return _in_own_unit(structure, (lifter.column_map.known if lifter else known)[:ROWS_SIZED])
+        return _in_own_unit(structure, (lifter.maps[-1].known if lifter else known)[:ROWS_SIZED])
 
 
 def from_regressor(native: Any, parts: Parts, spec: ModelSpec, columns: list[str], signature: Signature) -> Regressor:

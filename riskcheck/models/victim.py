@@ -206,7 +206,7 @@ class Victim:
             self.structure()  # its reason is the one to give
             return self
         space = model.widened(self.space)
-        size = CELLS_A_BATCH // (2 * len(space.features))  # these rows only guide searches and checks
+        size = None if model.is_stepped else CELLS_A_BATCH // (2 * len(space.features))  # enough to guide and check
         reference, audit = (model.lift(rows[:size]) for rows in (self.reference, self.audit))
         victim = Victim(model, space, self.classes, self.cutoff, reference, audit, counted_by=self)
         victim.structure()

@@ -68,9 +68,9 @@ def _declared(step: Any, formulas: list[Node], column_map: ColumnMap) -> ColumnM
         stand_in = replace(stand_in, single=())
     hidden: dict[Node, int] = {}
     for core in dict.fromkeys(core for core in cores if isinstance(core, Operation)):
-        hidden[core] = len(column_map.pieces)
         uses = [formula for formula, own in zip(formulas, cores, strict=True) if own == core]
-        column_map = with_hidden(core, column_map, stand_in.single, _takes_infinity_as_gap(uses, core, stand_in.single))
+        infinity_is_gap = _takes_infinity_as_gap(uses, core, stand_in.single)
+        column_map, hidden[core] = with_hidden(core, column_map, stand_in.single, infinity_is_gap)
     stand_in = replace(stand_in, hidden=hidden)
     # Only a hidden feature rests on the very floats. Elsewhere the real step is probed, in its own precision.
     if not _agrees(step, stand_in, column_map, 0 if hidden else np.sqrt(column_map.epsilon)):

@@ -34,8 +34,13 @@ VALUES_PROBED = 256  # of a feature, between the ends of its pieces
 TO_DOUBLE = "Convert them with `astype(float)` first"
 
 
-def with_hidden(core: Operation, column_map: ColumnMap, single: Collection[int], infinity_is_gap: bool) -> ColumnMap:
-    """`single` are the columns computed on in float32. `infinity_is_gap`: the step then treats the two alike."""
+def with_hidden(
+    core: Operation, column_map: ColumnMap, single: Collection[int], infinity_is_gap: bool
+) -> tuple[ColumnMap, int]:
+    """The map with the core's feature, which may be there already, and that feature's index.
+
+    `single` are the columns computed on in float32. `infinity_is_gap`: the step goes on to treat the two alike.
+    """
     if not column_map.may_hide:
         raise Ended("combines several columns")
     formula = _expression(core, column_map, single)
@@ -46,10 +51,13 @@ def with_hidden(core: Operation, column_map: ColumnMap, single: Collection[int],
         names = " and ".join(f"`{column_map.space.names[index]}`" for index in formula.inputs)
         remedy = "A `min`, or a `step` for a guarded divisor, can rule that out"
         raise Ended(f"may divide by zero, or be undefined, for some legal {names}. {remedy}")
+    formulas = [feature.formula for feature in column_map.space.features]
+    if formula in formulas:
+        return column_map, formulas.index(formula)
     feature = Feature(f"(formula {len(column_map.pieces)})", "derived", importance=0.0, formula=formula)
     known = np.column_stack([column_map.known, formula.evaluate(column_map.known)])
     space = replace(column_map.space, features=(*column_map.space.features, feature))
-    return column_map.extended([feature], known, spans(space, known)[-1:])
+    return column_map.extended([feature], known, spans(space, known)[-1:]), len(formulas)
 
 
 def _expression(core: Operation, column_map: ColumnMap, single: Collection[int]) -> Expression:

@@ -79,7 +79,10 @@ class Statsmodels(Reader):
         return np.asarray(self.estimator.predict(self._complete(given)), float).reshape(-1, 1)
 
     def columns(self, given: Any) -> np.ndarray:
-        return dense(self.estimator._transform_predict_exog(self._complete(given))[0])
+        columns = np.asarray(self.estimator._transform_predict_exog(self._complete(given))[0])
+        if len(columns) < given.shape[0] or np.isnan(columns).all(axis=1).any():
+            raise Opaque("its formula has no value for a gap, or for some legal values. Rule those out in `features`")
+        return dense(columns)
 
     def refined(self, column_map: ColumnMap) -> ColumnMap:
         """A formula's term is a straight line, a monotone curve or anything at all, but of one variable."""

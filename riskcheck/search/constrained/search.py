@@ -36,7 +36,7 @@ from riskcheck.space.constraints.boxes import Boxes
 # These decide when a box is left. Its bound still counts, so no proof depends on them.
 WORK_ONCE_DECIDED = 0.15  # the share of its allowance after which a row whose side of the budget is known is left
 PRECISION_WITH_PROOFS = 5e-5  # a box is left once its bound is within this share of the incumbent
-PRECISION_WITHOUT_PROOFS = 5e-3
+PRECISION_WITHOUT_PROOFS = 5e-3  # and for a blend of linear models, whose solver gets little closer
 WIDEST_ROUND = 32  # boxes of one row
 REPAIRS_A_ROUND = 2  # for one row
 LEAST_ROUND = 64  # boxes of all rows, since a round of fewer takes almost as long
@@ -59,6 +59,8 @@ class _Search:
         self.projects = not self.linear and space.norm != 1 and slopes <= MOST_SLOPES
         # From a centre, going back to the row's own value would count as a change of field.
         self.recentres = self.projects and space.norm == 2 and not oracle.problem.space.limits_fields
+        is_loose = (self.linear and structure.link.blend) or not oracle.problem.proofs
+        self.precision = PRECISION_WITHOUT_PROOFS if is_loose else PRECISION_WITH_PROOFS
         self.rounds = 0
         self.cells = [cells_of(structure, index, oracle.problem.space) for index in oracle.tied]
         self.closed = np.full(len(oracle.problem), np.inf)  # the least bound of each row's boxes that were left
@@ -83,7 +85,7 @@ class _Search:
         np.minimum.at(bounds, nodes.owners, nodes.bounds)
         decided = (oracle.best.costs <= oracle.budget) | (bounds > oracle.budget)
         has_work = oracle.work < np.where(decided, 0 if problem.budget_only else WORK_ONCE_DECIDED, 1)
-        target = oracle.best.costs * (1 - (PRECISION_WITH_PROOFS if problem.proofs else PRECISION_WITHOUT_PROOFS))
+        target = oracle.best.costs * (1 - self.precision)
         deciding = ~decided[nodes.owners] & (nodes.bounds <= oracle.budget)
         return has_work[nodes.owners] & (deciding | (nodes.bounds < target[nodes.owners])) & ~problem.stop
 

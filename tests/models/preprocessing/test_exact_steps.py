@@ -10,9 +10,10 @@ from feature_engine.selection import DropFeatures
 from feature_engine.wrappers import SklearnTransformerWrapper
 from lightgbm import LGBMClassifier
 from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA, TruncatedSVD
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier, VotingClassifier
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -30,6 +31,7 @@ from sklearn.preprocessing import (
 from xgboost import XGBClassifier
 
 from riskcheck.attacks.minimal import minimal
+from riskcheck.models import Opaque
 from riskcheck.problem.judge import judge
 from riskcheck.runner.inputs import prepare
 from riskcheck.runner.resolved import resolved_suite
@@ -271,6 +273,47 @@ def test_the_least_flip_is_found_and_proved(name, estimator):
 )
 def test_hidden_features_before_other_trees(name, estimator):
     assert_exact(*fitted(estimator, *EXACT[name]))
+
+
+def behind(name, estimator):
+    return make_pipeline(*EXACT[name][1:], ESTIMATORS[estimator])
+
+
+def by_age(estimator):
+    """It reads plainly a locked column that another member's unknown step reads too."""
+    columns = make_column_transformer((Ratios(), NUMBERS), (StandardScaler(), ["age"]))
+    return make_pipeline(columns, ESTIMATORS[estimator])
+
+
+LOCKED_PAIR = "a branch on two locked columns"
+MIXED = "a ratio beside a text and a logarithm"
+BLENDS = {
+    "calibrated ratios": (NUMBERS, CalibratedClassifierCV(behind("a class", "trees"))),
+    "each fold fills its own gaps": (SAVED, CalibratedClassifierCV(behind("an imputer, then a ratio", "trees"), cv=2)),
+    "a ratio before a calibration": (NUMBERS, CalibratedClassifierCV(ESTIMATORS["trees"], method="isotonic"), Ratios()),
+    "trees and a line": (NUMBERS, StackingClassifier(list(ESTIMATORS.items())), Ratios()),
+    "a vote": (
+        NOTED,
+        VotingClassifier([("a", behind("tf-idf", "trees")), ("b", behind(MIXED, "trees"))], voting="soft"),
+    ),
+    "a stack": ([*NOTED, "age"], StackingClassifier([("a", behind(LOCKED_PAIR, "trees")), ("b", by_age("trees"))])),
+    "a stack of lines": (
+        [*NOTED, "age"],
+        StackingClassifier([("a", by_age("linear")), ("b", behind(LOCKED_PAIR, "linear"))]),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BLENDS)
+def test_hidden_features_in_a_blend(name):
+    columns, blend, *steps = BLENDS[name]
+    assert_exact(*fitted(blend, columns, *steps))
+
+
+def test_constants_in_a_blend_of_trees_and_a_line_are_searched():
+    model, table = fitted(StackingClassifier(list(ESTIMATORS.items())), *EXACT["tf-idf"])
+    with pytest.raises(Opaque, match="blends trees with a linear model"):
+        problem_for(model, table, features=rules(table)).victim.lifted()
 
 
 def test_hidden_features_obey_the_suites_constraints():

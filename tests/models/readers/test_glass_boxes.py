@@ -128,6 +128,12 @@ def test_statsmodels_gives_its_own_probabilities():
     np.testing.assert_allclose(victim.scores(victim.audit)[:, 1], model.predict(sm.add_constant(NUMBERS)))
 
 
+def test_a_gap_that_a_formula_drops_is_named():
+    victim = problem_for(smf.logit("y ~ debt + years", LABELLED).fit(disp=0), TABLE, **OPTIONAL).victim
+    with pytest.raises(Opaque, match="no value for a gap"):
+        victim.structure()
+
+
 def test_an_interaction_in_a_formula_is_named():
     victim = problem_for(smf.logit("y ~ debt * years", LABELLED).fit(disp=0), TABLE).victim
     with pytest.raises(Opaque, match="`debt:years` mixes"):
