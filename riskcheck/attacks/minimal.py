@@ -35,7 +35,8 @@ def _inexact(problem: Problem, reason: Opaque) -> Proposal:
         network = problem.victim.network()
     except Opaque as no_gradients:
         proposal = search_blackbox(problem)
-        reasons = " and ".join(dict.fromkeys(map(str, (reason, no_gradients))))
+        # The longer reason is the one that may end with a way out.
+        reasons = " and ".join(sorted(dict.fromkeys(map(str, (reason, no_gradients))), key=len))
         return replace(proposal, method=f"{proposal.method}. No proof is claimed, because {reasons}")
     from riskcheck.search.networks.search import search_network
 

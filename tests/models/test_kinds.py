@@ -55,7 +55,7 @@ if not has("xgboost", "3.2"):  # its vector leaves are searched
     del SEVERAL_CLASSES["xgboost vector leaves"]
 SEARCHED = {
     "PCA is not known": (behind(forest(), PCA()), whole),
-    "calls `<lambda>`": (behind(logit(), FunctionTransformer(lambda x: x.replace(2, 6))), whole),
+    "calls `<lambda>`": (behind(logit(), FunctionTransformer(lambda x: x.replace({2: 6}))), whole),
     "KNeighborsClassifier is not among": (behind(KNeighborsClassifier()), whole),
     "SVC is not among": (behind(svm.SVC()), whole),
     "linear trees": (light(linear_tree=True), numeric),

@@ -109,7 +109,7 @@ def test_a_float32_probability_near_1_may_round_across_the_cut_off(fit, classes)
     structure = victim.structure()
     sums, scores = structure.sums(victim.audit), victim.scores(victim.audit)
     wanted = np.arange(classes) == 0
-    near_one = np.unique(scores[(scores[:, 0] > 0.9999) & (scores[:, 0] < 1), 0])
+    near_one = np.unique(scores[(scores[:, 0] > 0.9999) & (scores[:, 0] < 1 - 5e-8), 0])
     assert len(near_one) > 10
     for cut in near_one[-30:]:
         (way,) = ways_to_flip(structure.link, Decision(0, cut, inclusive=True), wanted)

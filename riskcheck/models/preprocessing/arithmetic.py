@@ -19,7 +19,7 @@ from riskcheck.models.objects import qualified
 from riskcheck.models.preprocessing.cells import NEUTRAL, SWAPS, Ended
 from riskcheck.models.preprocessing.column_map import ColumnMap, Feed, dense
 from riskcheck.models.preprocessing.formulas import evaluate, formulas_of, operations, traceable, unwrapped, variables
-from riskcheck.models.preprocessing.hiding import TO_DOUBLE, with_hidden
+from riskcheck.models.preprocessing.hiding import AS_DOUBLE, with_hidden
 from riskcheck.models.preprocessing.pieces import differ
 from riskcheck.models.preprocessing.stand_ins import Computed, showing
 from riskcheck.space.constraints.expressions import OPERATIONS, Constant, Node, Operation, inputs_of
@@ -29,7 +29,7 @@ from riskcheck.text import brief
 BREAKS = {**dict.fromkeys(("log", "log2", "log10", "sqrt", "abs", "**", "/"), 0.0), "log1p": -1.0}
 KEEP_INTEGERS = ("+", "-", "*", "**", "min", "max", "abs")
 LARGEST_EXACT = {"int32": 2.0**31, "int64": 2.0**53, "float64": 2.0**53, "float32": 2.0**53}
-MIXED = f"computes on float32 columns in a precision that cannot be told. {TO_DOUBLE}"
+MIXED = "computes on float32 columns in a precision that cannot be told"
 ROWS_CHECKED = 500
 ROWS_CHECKED_ALONE = 8
 
@@ -74,9 +74,9 @@ def _declared(step: Any, formulas: list[Node], column_map: ColumnMap) -> ColumnM
     stand_in = replace(stand_in, hidden=hidden)
     # Only a hidden feature rests on the very floats. Elsewhere the real step is probed, in its own precision.
     if not _agrees(step, stand_in, column_map, 0 if hidden else np.sqrt(column_map.epsilon)):
-        raise Ended(MIXED if single else "gives other values on real rows than its formulas do")
+        raise Ended(MIXED, AS_DOUBLE) if single else Ended("gives other values on real rows than its formulas do")
     if unsure and not hidden and any(_breaks_on_a_result(chain, single) for chain in chains):
-        raise Ended(MIXED)
+        raise Ended(MIXED, AS_DOUBLE)
 
     def giving(nodes: Sequence[Node], column_map: ColumnMap) -> ColumnMap:
         return column_map.through(partial(_values, feed, stand_in, nodes))
@@ -129,12 +129,12 @@ def _require_plain_arithmetic(formulas: list[Node], types: list[Any], column_map
     for operation in (each for formula in formulas for each in operations(formula)):
         read = {str(types[column]) for column in inputs_of(operation)}
         if other := read - LARGEST_EXACT.keys():
-            raise Ended(f"computes on columns of type {min(other)}, which may round or overflow in a way of its own")
+            raise Ended(f"computes on columns of type {min(other)}, which may round or overflow", AS_DOUBLE)
         if "float32" in read and any(float(np.float32(limit)) != limit for limit in _breaks(operation)):
-            raise Ended("compares float32 columns with a number that float32 cannot hold. Give it float64 columns")
+            raise Ended("compares float32 columns with a number that float32 cannot hold", AS_DOUBLE)
         is_whole = all(map(_keeps_integers, operations(operation)))
         if is_whole and _largest(operation, sizes) >= min(LARGEST_EXACT[name] for name in read):
-            raise Ended("may overflow its integers within the features' bounds")
+            raise Ended("may overflow its integers within the features' bounds", AS_DOUBLE)
 
 
 def _keeps_integers(operation: Operation) -> bool:

@@ -15,6 +15,7 @@ CURVES = ("log1p", "log2", "log10", "sqrt", "cbrt", "exp", "expm1", "tanh", "arc
 OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "**": "pow"}
 TESTS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+AS_INPUT = "For a proof, give the model its result as an input, and declare that a `derived` feature"
 
 
 def _swapped(test: Callable[[Any, Any], Any], values: Any, limit: float, new: float = np.nan) -> Any:
@@ -34,10 +35,14 @@ NEUTRAL: dict[str, Any] = {
     "guarded": np.positive,  # marks a formula that must be shown to have no gaps but those that it reads
 }
 FUNCTIONS: dict[str, Any] = OPERATIONS | SWAPS | NEUTRAL | {name: getattr(np, name) for name in CURVES}
+FUNCTIONS["**"] = operator.pow  # in NumPy 1, `np.power` rounds a square another way
 
 
 class Ended(BaseException):
     """The trace cannot go on. It is no `Exception`, so that the traced code does not catch it."""
+
+    def __init__(self, cause: str, way_out: str = AS_INPUT) -> None:
+        super().__init__(f"{cause}. {way_out}")
 
 
 def branch(*_: object, **__: object) -> NoReturn:
@@ -93,7 +98,7 @@ def chosen(test: str, limit: float, tested: Any, if_true: Any, if_false: Any) ->
         swapped = _swap(hole, limit, float(new), tested)
         return replaced(np.nan, float(new), swapped) if new_for_gap else swapped
     if not np.isnan(new) and kept.gaps - (tested.gaps if new_for_gap else frozenset()):
-        raise Ended("chooses between a number and a formula that may read a gap. Fill the gaps first")
+        raise Ended("chooses between a number and a formula that may read a gap", "Fill the gaps first")
     blanked = _swap(hole, limit, np.nan, tested)
     formula = Operation("guarded", (_with(kept.formula, tested.formula, blanked.formula),))
     return replaced(np.nan, float(new), Cell(formula, kept.row, kept.gaps | blanked.gaps))

@@ -31,7 +31,7 @@ SCALINGS: dict[str, Callable[[Any], dict[str, Any]]] = {
 ROUNDED = ("+", "-", "*", "/", "sqrt")
 UNROUNDED = ("min", "max", "abs")
 VALUES_PROBED = 256  # of a feature, between the ends of its pieces
-TO_DOUBLE = "Convert them with `astype(float)` first"
+AS_DOUBLE = "Give it float64 columns"
 
 
 def with_hidden(
@@ -50,7 +50,7 @@ def with_hidden(
     if _may_be_undefined(formula, column_map):
         names = " and ".join(f"`{column_map.space.names[index]}`" for index in formula.inputs)
         remedy = "A `min`, or a `step` for a guarded divisor, can rule that out"
-        raise Ended(f"may divide by zero, or be undefined, for some legal {names}. {remedy}")
+        raise Ended(f"may divide by zero, or be undefined, for some legal {names}", remedy)
     formulas = [feature.formula for feature in column_map.space.features]
     if formula in formulas:
         return column_map, formulas.index(formula)
@@ -89,7 +89,7 @@ def _over_features(node: Node, column_map: ColumnMap, single: Collection[int]) -
     if not narrow or node.name in UNROUNDED:
         return operation
     if node.name not in ROUNDED and (node.name, operands[-1]) != ("**", Constant(2.0)):
-        raise Ended(f"combines float32 columns after taking their `{node.name}`. {TO_DOUBLE}")
+        raise Ended(f"combines float32 columns after taking their `{node.name}`", "Use `astype(float)` first")
     return Operation("single", (operation,))
 
 
@@ -112,7 +112,7 @@ def _column(column: int, column_map: ColumnMap) -> Node:
     for formula in () if index in column_map.bent else _likely(index, values[np.isnan(probed)], column_map):
         if not differ(Expression("", formula).evaluate(rows), values).any():
             return formula
-    raise Ended(f"combines `{feature.name}` with others after an earlier step has changed it. Combine them first")
+    raise Ended(f"combines `{feature.name}` with others after an earlier step has changed it", "Combine them first")
 
 
 def _likely(index: int, at_gap: np.ndarray, column_map: ColumnMap) -> Iterator[Node]:
@@ -139,11 +139,11 @@ def _swapped(name: str, operand: Node, numbers: list[float], column_map: ColumnM
         return operand
     column = _unrounded(operand)
     if not isinstance(column, Column) or column.table is not None:
-        raise Ended("replaces gaps or values in a result that it then combines. Replace those of each column instead")
+        raise Ended("replaces gaps or values in a result that it then combines", "Replace those of each column instead")
     swap = column.swap or Swap()
     narrow = column is not operand
     if narrow and any(float(np.float32(number)) != number for number in numbers):
-        raise Ended("gives float32 columns a value that float32 cannot hold. Give it float64 columns")
+        raise Ended("gives float32 columns a value that float32 cannot hold", AS_DOUBLE)
     if name == "fill":
         for_gap, for_hole = (numbers[0] if own is None else own for own in (swap.for_gap, swap.for_hole))
         swap = replace(swap, for_gap=for_gap, for_hole=for_hole)

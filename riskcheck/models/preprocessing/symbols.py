@@ -28,7 +28,7 @@ from riskcheck.models.preprocessing.cells import (
     replaced,
 )
 
-RECORDED = {FUNCTIONS[name]: name for name in (*OPERATORS, "min", "max", "abs", "log", *CURVES)}
+RECORDED = {FUNCTIONS[name]: name for name in (*OPERATORS, "min", "max", "abs", "log", *CURVES)} | {np.power: "**"}
 REDUCTIONS = {"sum": "+", "mean": "+", "prod": "*", "min": "min", "max": "max"}
 MOST_IN_ORDER = 7  # NumPy adds up more numbers than this in an order that depends on their layout in memory
 
@@ -238,13 +238,13 @@ def _aligned(method: str, cells: Any, other: Any, axis: Any = None) -> Any:
 def _across(reduction: str, cells: Any, axis: Any = None) -> Any:
     """A sum, or the like, of each row's own columns."""
     if axis not in (1, -1, "columns") or np.ndim(cells) != 2:
-        raise Ended(f"takes the `{reduction}` of several rows")
+        raise Ended(f"takes the `{reduction}` of several rows", "Learn the statistic in `fit`")
     table = np.asarray(cells)
     if not 2 <= table.shape[1] <= (MOST_IN_ORDER if REDUCTIONS[reduction] in "+*" else np.inf):
         raise Ended(f"takes the `{reduction}` of {table.shape[1]} columns at once, which may round in any order")
     skips_gaps = isinstance(cells, pd.DataFrame)
     if skips_gaps and any(not isinstance(cell, Cell) or cell.gaps for cell in table.flat):
-        raise Ended(f"takes a `{reduction}` that skips gaps")
+        raise Ended(f"takes a `{reduction}` that skips gaps", "Fill the gaps first")
     result = reduce(partial(_elementwise, REDUCTIONS[reduction]), table.T)
     result = result / table.shape[1] if reduction == "mean" else result
     return pd.Series(result, cells.index) if skips_gaps else result

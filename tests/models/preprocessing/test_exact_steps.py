@@ -364,6 +364,7 @@ def test_what_cannot_be_followed_is_searched_and_the_cause_is_named(cause):
     proposal = minimal(problem_for(model, table.head(8), table, features=rules(table), effort=0.05))
     assert proposal.lower_bounds is None
     assert cause in proposal.method
+    assert "it gives no gradients and " in proposal.method  # so that the way out comes last
 
 
 def test_hidden_features_stay_out_of_the_result():
