@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_string_dtype
 
 from riskcheck.data.labels import positions
 from riskcheck.errors import InputError
@@ -39,8 +40,11 @@ class Function(Model):
         if self.output is None:
             self.settle(returned)
             self.labels_only |= bool(np.isin(returned, (0, 1)).all())
-        if isinstance(returned, pd.DataFrame) and returned.shape[1] > 1 and self.classes is None:
-            self._name_classes(returned.columns)
+        if isinstance(returned, pd.DataFrame) and returned.shape[1] > 1:
+            if self.classes is None:
+                self._name_classes(returned.columns)
+            elif is_string_dtype(returned.columns) and set(returned.columns) == set(self.classes):
+                returned = returned[self.classes]  # a server or a function may put the likeliest first
         return as_scores(returned, str(self.output), self.labels)
 
     def structure(self, space: Space, known: np.ndarray) -> Ensemble | Additive:

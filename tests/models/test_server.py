@@ -117,6 +117,15 @@ def test_values_travel_exactly_and_scores_come_in_any_shape(serve, shape):
     assert victim.scores(victim.audit)[:, 1].tolist() == table["share"].tolist()
 
 
+def test_scores_are_read_by_their_names_in_whatever_order_they_come(serve):
+    def likeliest_first(frame):
+        chances = [{"no": 0.9 - 0.8 * each, "yes": 0.1 + 0.8 * each} for each in approval(frame)]
+        return 200, {"predictions": [dict(sorted(own.items(), key=lambda pair: -pair[1])) for own in chances]}
+
+    victim = problem_for(serve(likeliest_first).uri, TABLE, goal="yes").victim
+    assert [victim.classes[victim.predict(victim.audit[[row]])[0]] for row in (0, 99)] == ["no", "yes"]
+
+
 def test_transient_faults_are_retried_and_counted(serve):
     server = serve(in_turn(lambda _: (503, {}), lambda _: None, answer, lambda _: (429, {}, ("Retry-After", "1"))))
     start = time.monotonic()
