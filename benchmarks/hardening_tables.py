@@ -23,6 +23,8 @@ class Setting:
     def tables(self, folder: Path, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Two thirds to train on and a third to audit: the complete numeric columns, and `label` as 0 or 1."""
         table = pd.read_csv(folder / self.file).drop(columns="ID", errors="ignore").drop_duplicates()
+        if self.label == "failing":
+            table = _cycles(table)
         labels = (table.pop(self.label) == self.refused).astype(int)
         table = table.select_dtypes("number").dropna(axis=1)
         table = table.loc[:, table.nunique() > 1].assign(label=labels)
@@ -40,13 +42,21 @@ class Setting:
         }
 
 
+def _cycles(table: pd.DataFrame) -> pd.DataFrame:
+    """Each cycle's sensors, and whether its engine fails within 30 more."""
+    left = table.groupby("unit")["cycle"].transform("max") - table["cycle"]
+    return table.drop(columns=["unit", "cycle"]).assign(failing=left <= 30)
+
+
 CARD = ("default_credit_card.csv.gz", "default.payment.next.month", 1)
 SETTINGS = {
     "card": Setting(*CARD, 0.01, 0.15, PERSONAL),
     "card-narrow": Setting(*CARD, 0.002, 0.15, PERSONAL),
     "lending": Setting("lending_club_2007_2011.csv.gz", "loan_status", "Charged Off", 0.02, 0.15, TERMS),
     "phishing": Setting("url_phishing.csv.gz", "status", "phishing", 0.01, 0.5),
-    # The method was settled without these two.
     "platooning": Setting("platooning.csv", "collision", 1, 0.01, 0.35),
     "engines": Setting("rul_windows_zscored.csv.gz", "RUL_binary", 1, 0.01, 0.5),
+    # The method was settled without these two, and their settings were fixed before any model was fitted to them.
+    "dns": Setting("dns_tunnel_p2p_zscored.csv.gz", "g", 1, 0.01, 0.5),
+    "sensors": Setting("cmapss_fd001_train.csv.gz", "failing", True, 0.01, 0.15),
 }

@@ -11,8 +11,8 @@ the boundary it asks for little, and the model keeps its skill there.
 Under `threat.gain` there is no boundary. The second term then counts a row as its g passes the gain, and grows with
 the logarithm of g beyond.
 
-The misfit is the link's matching loss, such as cross-entropy, against the original's own scores. The labels play no
-part: the original has already fitted them, and a second fit would learn their noise.
+The misfit is the link's matching loss, such as cross-entropy, against the original's own scores, and for a share
+against the labels. They win accuracy back if the original is underfitted, and otherwise teach only their noise.
 
 q is a quantile of the held-out rows' sums, so no row escapes by being decided otherwise. A multiplier draws q to the
 model's cut-off, and a last shift closes what is left. The optimiser is Adam (Kingma and Ba, 2015).
@@ -26,10 +26,11 @@ from scipy.stats import rankdata
 
 from riskcheck.hardening.adjustable import Adjustable, Swing, Unhardenable
 from riskcheck.hardening.boundaries import Boundary, find_boundaries, needed_gains
+from riskcheck.hardening.examples import Examples, as_scores
 from riskcheck.models.score_goals import GainGoal
 from riskcheck.problem.subject import Subject
 
-STEPS = 500
+STEPS = 1000
 WARM_UP = 10
 STEPS_A_LEVEL = 5  # between looks at the held-out rows
 MOMENTUM = 0.9
@@ -51,6 +52,7 @@ FAR_ROWS = 0.15  # the chance that a row far from every boundary is drawn, besid
 @dataclass(frozen=True)
 class Settings:
     strength: float
+    labels: float = 0.0  # their share of the misfit
     width: float = 0.08  # in standard deviations of the sums
     pace: float = 1.0  # multiplies the optimiser's steps
 
@@ -59,18 +61,23 @@ class Settings:
 class _Part:
     swing: Callable[[np.ndarray], Swing]
     scores: np.ndarray  # the original's
+    asked: np.ndarray  # the labels, as scores
+    asked_weights: np.ndarray
     gains: np.ndarray  # under `threat.gain`: the change in each sum that makes a flip
     weights: np.ndarray  # they add up to 1
 
 
 class Refit:
-    """All that the trials share. It fits `reference`, and keeps each decision's share of the `held_out` rows."""
+    """All that the trials share. It fits the `examples`, and keeps each decision's share of the `held_out` rows."""
 
-    def __init__(self, model: Adjustable, subject: Subject, reference: np.ndarray, held_out: np.ndarray) -> None:
+    def __init__(self, model: Adjustable, subject: Subject, examples: Examples, held_out: np.ndarray) -> None:
         self.model = model
         victim = subject.victim
         random = np.random.default_rng(subject.suite.seed)
-        rows = reference[random.permutation(len(reference))[:MOST_CANDIDATES]]
+        real = len(examples.rows)
+        examples = examples.filled(victim.space, random)
+        order = random.permutation(len(examples.rows))[:MOST_CANDIDATES]
+        rows = examples.rows[order]
         self.held_out = model.sums(held_out)
         sums = model.sums(rows)(model.start)
         scores = model.link.probabilities(sums)
@@ -91,10 +98,16 @@ class Refit:
         pilot = model.batch(rows[:PILOT_ROWS], posed.max_cost)
         size = int(np.clip(WORK_A_STEP * len(rows[:PILOT_ROWS]) / pilot.work, *BATCH_ROWS))
         chosen, weights = _draw(_nearness(self.boundaries, sums), min(MOST_BATCHES * size, MOST_ROWS), random)
-        self.rows = len(chosen)
+        self.rows = int((order[chosen] < real).sum())  # of the reference
+        asked, asked_weights = as_scores(examples.labels[order], scores)
         self.parts = [
             _Part(
-                model.batch(rows[own], posed.max_cost).swing, scores[own], gains[own], weights[own] / weights[own].sum()
+                swing=model.batch(rows[own], posed.max_cost).swing,
+                scores=scores[own],
+                asked=asked[own],
+                asked_weights=asked_weights[own, None],
+                gains=gains[own],
+                weights=weights[own] / weights[own].sum(),
             )
             for own in np.array_split(chosen, max(len(chosen) // size, 1))
         ]
@@ -131,8 +144,10 @@ class Refit:
         self, part: _Part, values: np.ndarray, settings: Settings, levels: np.ndarray, pulls: np.ndarray
     ) -> np.ndarray:
         swing = part.swing(values)
-        misfit = self._fitted(self.model.link.probabilities(swing.sums) - part.scores) / self.fit_scale
-        by_sums = part.weights[:, None] * misfit
+        scores = self.model.link.probabilities(swing.sums)
+        errors = (1 - settings.labels) * (scores - part.scores)
+        errors += settings.labels * part.asked_weights * (scores - part.asked)
+        by_sums = part.weights[:, None] * self._fitted(errors) / self.fit_scale
         by_rises = np.zeros_like(by_sums)
         by_falls = np.zeros_like(by_sums)
         for boundary, level, pull in zip(self.boundaries, levels, pulls, strict=True):

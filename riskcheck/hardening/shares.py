@@ -1,35 +1,31 @@
 """Keeping the share of rows that get each decision: on which rows, and how closely."""
 
 import numpy as np
-from scipy.stats import ks_2samp
 
+from riskcheck.hardening.examples import hybrids
 from riskcheck.models import Victim
 from riskcheck.problem.subject import Subject
 
 MOST_SHIFT = 0.01
-FEW_ROWS = 1000  # beyond this, the reference adds more bias than it takes away noise
-BORROWED_ROWS = 2000
+FEW_ROWS = 1000
+HYBRID_ROWS = 4000
 TOP_ROWS = 20_000
-ALIKE = 0.05  # the least p-value at which two tables' scores count as alike
 
 
 class Shares:
-    """They are matched on the validation rows. A few of those are too noisy, so reference rows join them.
+    """They are matched on the validation rows. A few of those are too noisy, so hybrids of them join in.
 
-    That is only done if the original scores both tables alike. A model that has learnt its training rows by heart
-    decides them unlike new ones, and a share that is matched on them misses by several points.
+    Reference rows would not do. A model decides its training rows unlike new ones, and the share would miss by points.
     """
 
     def __init__(self, validation: Subject, reference: np.ndarray) -> None:
         victim = validation.victim
-        shuffled = reference[np.random.default_rng(validation.suite.seed).permutation(len(reference))[:TOP_ROWS]]
+        random = np.random.default_rng(validation.suite.seed)
         self.rows = victim.audit
         if victim.shares_above:  # `top` is counted on the reference
-            self.rows = shuffled
+            self.rows = reference[random.permutation(len(reference))[:TOP_ROWS]]
         elif len(victim.audit) < FEW_ROWS:
-            borrowed = shuffled[:BORROWED_ROWS]
-            if ks_2samp(validation.scores, victim.scores(borrowed), method="asymp").pvalue.min() > ALIKE:
-                self.rows = np.concatenate([victim.audit, borrowed])
+            self.rows = np.concatenate([victim.audit, hybrids(victim.space, victim.audit, HYBRID_ROWS, random)])
         self.validation = validation
         self.decided = None if self.rows is victim.audit else victim.predict(self.rows)
 

@@ -5,14 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from riskcheck.attacks.campaign import PlannedAttack, run_campaign
+from riskcheck.attacks.minimal import minimal
 from riskcheck.evaluation.gates import judge_gates
 from riskcheck.evaluation.limits import Limit
 from riskcheck.evaluation.metrics import search_measures
 from riskcheck.hardening.adjustable import Adjustable
+from riskcheck.hardening.examples import hybrids
 from riskcheck.hardening.quality import AUC, Labels, calibration_error
-from riskcheck.hardening.shares import Shares
+from riskcheck.hardening.shares import FEW_ROWS, HYBRID_ROWS, Shares
 from riskcheck.models import Victim
 from riskcheck.plugins import load_plugin
+from riskcheck.problem.judge import judge
 from riskcheck.problem.parallel import run_locally
 from riskcheck.problem.subject import Setup, Subject
 from riskcheck.process.progress import Progress
@@ -35,6 +38,9 @@ class Examiner:
         self.setup = replace(
             validation, suite=suite.model_copy(update={"data": data, "threat": threat, "gates": gates})
         )
+        self.hybrids = None
+        if 0 < len(eligible := self.original.victim.audit[self.original.eligible]) < FEW_ROWS:
+            self.hybrids = hybrids(validation.space, eligible, HYBRID_ROWS, np.random.default_rng(suite.seed))
 
     def __call__(self, victim: Victim, settings: dict[str, float]) -> Trial:
         scores = victim.scores(victim.audit)
@@ -42,6 +48,8 @@ class Examiner:
         subject = replace(self.original, suite=self.setup.suite, victim=victim, scores=scores, predicted=predicted)
         quality = self.labels.quality(scores)
         flip_rate, meets_gates = self._attack(replace(self.setup, candidate=subject))
+        if self.hybrids is not None:
+            flip_rate = _flip_rate(subject, self.hybrids)
         return Trial(
             settings=settings,
             flip_rate=flip_rate,
@@ -78,3 +86,13 @@ class Examiner:
         if calibration is not None and calibration > (self.quality.calibration or 0) + max(MOST_MISCALIBRATION, chance):
             return "it is less well calibrated"
         return ""
+
+
+def _flip_rate(subject: Subject, rows: np.ndarray) -> float:
+    """On hybrids of a few validation rows. Among those rows alone, a rate of 5% often shows no flip."""
+    predicted = subject.victim.predict(rows)
+    problem = subject.pose(rows, predicted, np.ones(len(rows), bool), subject.suite.data.max_rows)
+    if not len(problem):
+        return 0.0
+    edits = judge(problem, minimal(replace(problem, budget_only=True, proofs=False)).rows)
+    return float(edits.within(problem.budget).mean())

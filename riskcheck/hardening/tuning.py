@@ -8,74 +8,83 @@ from riskcheck.attacks.tuning import optuna_silent
 from riskcheck.hardening.refit import Settings
 from riskcheck.results.hardening import Trial
 
-TRIALS = 12
-BRACKETING = 6  # of them, at most
-PRICING = 4  # more, at most, to find what the gates would cost
+BISECTIONS = 5  # trials at most, in each search for a strength
+NEARBY_TRIALS = 5  # by TPE, around the best
+TRIALS = 2 + 3 * BISECTIONS + NEARBY_TRIALS  # at most
 FIRST_STRENGTH = 0.5
 STRIDE = 4.0
-STRENGTHS = (1e-4, 1e4)
-NEARBY = 2.0  # TPE tries strengths within this factor of the best
-WIDTHS = (0.03, 0.3)
-PACES = (0.5, 2.0)
-
-
-def is_safe(trial: Trial, max_loss: float) -> bool:
-    """Whether the loss keeps to the limit after allowing for chance, which a choice among trials would else exploit.
-
-    On few rows no loss could be shown to be so small. It is then enough that none was seen.
-    """
-    return not trial.fault and trial.loss + min(trial.margin, max_loss) <= max_loss
+CLOSE = 1.2  # a search ends once the strength is known within this factor
+NEARBY = 1.5  # TPE tries strengths within this factor of the best
+NEARBY_LABELS = 0.5
+FEW_ENOUGH = 0.01  # of the original's flips; to remove those too costs much, and on few rows the cost may go unseen
+RANGES = {"strength": (1e-7, 1e7), "labels": (0.0, 1.0), "width": (0.03, 0.3), "pace": (0.5, 2.0)}
 
 
 def is_allowed(trial: Trial, max_loss: float) -> bool:
-    """The allowance for chance is given up while the gates are not met."""
-    return is_safe(trial, max_loss) or (trial.meets_gates is False and not trial.fault and trial.loss <= max_loss)
+    """Whether the loss keeps to the limit after allowing for chance, which a choice among trials would else exploit.
+
+    On few rows no loss could be shown to be so small. It is then enough that none was seen or, while the gates are not
+    met, that half of the limit is left.
+    """
+    most = max_loss / 2 if trial.meets_gates is False else max_loss
+    return not trial.fault and trial.loss + min(trial.margin, most) <= max_loss
 
 
 def best_of(trials: list[Trial], max_loss: float) -> Trial:
-    """The original is a trial too, so there is always a choice."""
+    """The allowance for chance is given up only for the gates. The original is a trial, so there is always a choice."""
     meeting = [trial for trial in trials if trial.meets_gates and not trial.fault and trial.loss <= max_loss]
-    if allowed := [trial for trial in meeting or trials if is_allowed(trial, max_loss)]:
-        return min(allowed, key=lambda trial: (trial.flip_rate, trial.loss))
-    return min(meeting, key=lambda trial: trial.loss + trial.margin)
+    allowed = [trial for trial in meeting or trials if is_allowed(trial, max_loss)]
+    enough = FEW_ENOUGH * trials[0].flip_rate
+    return min(allowed or meeting, key=lambda trial: (max(trial.flip_rate, enough), trial.settings.get("strength", 0)))
 
 
 def tune(original: Trial, attempt: Callable[[Settings], Trial], max_loss: float, seed: int) -> list[Trial]:
     import optuna
 
     with optuna_silent():
-        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=BRACKETING + 1))
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=BISECTIONS))
     trials = [original]
+    enough = FEW_ENOUGH * original.flip_rate
 
-    def run(strengths: tuple[float, float], fixed: Settings | None = None) -> Trial:
-        if fixed:
-            study.enqueue_trial(asdict(fixed))
+    def run(ranges: dict[str, tuple[float, float]]) -> Trial:
         asked = study.ask()
-        ranges = {"strength": strengths, "width": WIDTHS, "pace": PACES}
-        trial = attempt(Settings(**{name: asked.suggest_float(name, *ends, log=True) for name, ends in ranges.items()}))
-        trials.append(trial)
+        values = {name: asked.suggest_float(name, *ends, log=name != "labels") for name, ends in ranges.items()}
+        trials.append(trial := attempt(Settings(**values)))
         with optuna_silent():
             study.tell(asked, trial.flip_rate if is_allowed(trial, max_loss) else 1 + trial.loss + trial.margin)
         return trial
 
-    # The loss grows with the strength, so the best strength lies between one that is allowed and one that is not.
-    allowed = refused = 0.0
-    strength = FIRST_STRENGTH
-    for _ in range(BRACKETING):
-        trial = run(STRENGTHS, Settings(strength))
-        if is_allowed(trial, max_loss):
-            allowed = strength
-        else:
-            refused = strength
-        if allowed and (refused < 1.5 * allowed if refused else trial.flip_rate == 0):
+    def run_at(strength: float, labels: float) -> Trial:
+        study.enqueue_trial(asdict(Settings(strength, labels)))
+        return run(RANGES)
+
+    def bisect(labels: float, is_too_strong: Callable[[Trial], bool]) -> None:
+        for _ in range(BISECTIONS):
+            own = {t.settings["strength"]: is_too_strong(t) for t in trials[1:] if t.settings["labels"] == labels}
+            high = min((strength for strength in own if own[strength]), default=0.0)
+            low = max((strength for strength in own if not high or strength < high), default=0.0)
+            if low < high < CLOSE * low:
+                return
+            run_at(sqrt(low * high) or low * STRIDE or high / STRIDE, labels)
+
+    def best() -> dict[str, float]:
+        return best_of(trials, max_loss).settings or min(trials[1:], key=lambda trial: trial.loss).settings
+
+    def more_than_meets_gates(trial: Trial) -> bool:
+        return bool(trial.meets_gates and (trial.loss > max_loss or trial.fault or trial.flip_rate <= enough))
+
+    # Labels win accuracy back where the original left some unlearnt. Where it did not, they only add their noise.
+    without, taught = (run_at(FIRST_STRENGTH, labels) for labels in (0.0, 1.0))
+    labels_help = taught.loss < without.loss
+    for labels in (0.0, 1.0) if labels_help else (0.0,):
+        bisect(labels, lambda trial: not is_allowed(trial, max_loss) or trial.flip_rate <= enough)
+    if all(trial.meets_gates is False for trial in trials if is_allowed(trial, max_loss)):
+        # This ends at the limit if the gates can be met within it, and else at the loss that they need.
+        bisect(best()["labels"], more_than_meets_gates)
+    for _ in range(NEARBY_TRIALS):
+        if best_of(trials, max_loss).flip_rate <= enough:
             break
-        strength = sqrt(allowed * refused) or allowed * STRIDE or refused / STRIDE
-    while len(trials) <= TRIALS and best_of(trials, max_loss).flip_rate > 0:
-        centre = best_of(trials, max_loss).settings.get("strength", strength)
-        run((centre / NEARBY, centre * NEARBY))
-    for _ in range(PRICING):
-        if any(not each.fault and (each.meets_gates is not False or each.flip_rate == 0) for each in trials):
-            break
-        strongest = max(trial.settings.get("strength", 0) for trial in trials)
-        run(STRENGTHS, Settings(min(STRIDE * strongest, STRENGTHS[1])))
+        strength, labels = best()["strength"], best()["labels"]
+        shares = (max(labels - NEARBY_LABELS, 0), min(labels + NEARBY_LABELS, 1)) if labels_help else (0, 0)
+        run(RANGES | {"strength": (strength / NEARBY, strength * NEARBY), "labels": shares})
     return trials

@@ -12,6 +12,7 @@ from riskcheck.errors import InputError
 from riskcheck.hardening import held_out, totals
 from riskcheck.hardening.adjustable import Unhardenable
 from riskcheck.hardening.comparison import compare
+from riskcheck.hardening.examples import Examples
 from riskcheck.hardening.flavours import save_as_mlflow_model
 from riskcheck.hardening.kinds import adjustable
 from riskcheck.hardening.quality import Labels
@@ -82,9 +83,9 @@ def _refit_model(order: Order) -> Refitted:
         require_room(order.out, stored.names)
         model = adjustable(validation.candidate.victim, stored)
     with stages.stage("probing"):
-        reference = validation.candidate.victim.reference[held_out.reference_rows(whole, is_judged)]
-        shares = Shares(validation.candidate, reference)
-        refit = Refit(model, validation.candidate, reference, shares.rows)
+        examples = Examples.of(whole, is_judged, validation.candidate)
+        shares = Shares(validation.candidate, examples.rows)
+        refit = Refit(model, validation.candidate, examples, shares.rows)
     with stages.stage("tuning", TRIALS) as advance:
         examine = Examiner(validation, model, shares)
         trials = [examine(_as_it_is_now(stored, validation.candidate), {})]
@@ -96,7 +97,7 @@ def _refit_model(order: Order) -> Refitted:
             trials.append(trial := examine(_as_it_is_now(stored, validation.candidate), asdict(settings)))
             figures = f"{share(trial.flip_rate)} flipped, {examine.labels.metric} {-trial.loss:+.4f}"
             stages.say(f"trial {len(trials) - 1}: {figures}" + f"; {trial.fault}" * bool(trial.fault))
-            advance(len(trials) <= TRIALS + 1)  # more may follow, to price a gate
+            advance(1)
             return trial
 
         tune(trials[0], attempt, order.max_loss, suite.seed)

@@ -165,11 +165,12 @@ def test_the_demo_overwrites_no_table_of_the_users():
 
 
 @since("xgboost", "3.1")
-def test_the_demo_shows_an_honest_failure():
+def test_the_demo_goes_from_a_failure_to_a_proved_pass():
     assert main(["demo"]) == 0
     trees, network = (riskcheck.load_result(f"riskcheck-demo/results/german-{kind}") for kind in ("xgboost", "network"))
     assert [gate.verdict for gate in trees.gates] == ["pass", "fail"]
     assert trees.metrics["undecided_rate"] == 0
     assert network.metrics["flip_rate"] > network.metrics["lowprofool.flip_rate"] > 0
     before, after = (riskcheck.load_result(f"riskcheck-demo/hardened/{name}") for name in ("before", "after"))
-    assert after.metrics["flip_rate"] < before.metrics["flip_rate"] / 2
+    assert before.metrics["flip_rate"] == trees.metrics["flip_rate"] > 0.5
+    assert after.passed and after.gates[1].evidence == "proved"

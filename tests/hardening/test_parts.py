@@ -1,27 +1,29 @@
 """The pieces of the refit, against closed forms and brute force."""
 
+from dataclasses import asdict
 from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from riskcheck.hardening.examples import Examples, as_scores, hybrids
 from riskcheck.hardening.held_out import identities, reference_rows, validation_rows
 from riskcheck.hardening.kinds import adjustable
 from riskcheck.hardening.quality import AUC, Labels
+from riskcheck.hardening.refit import Refit, Settings
 from riskcheck.hardening.shares import Shares
 from riskcheck.hardening.storage import Stored
 from riskcheck.hardening.totals import gates_for_part
 from riskcheck.hardening.trees.kernels import in_order
-from riskcheck.hardening.tuning import best_of
+from riskcheck.hardening.tuning import best_of, tune
 from riskcheck.results.hardening import Trial
 from riskcheck.runner.inputs import prepare
 from tests.fixtures import applicants
-from tests.fixtures.applicants import AUDIT, INPUTS, REFERENCE
+from tests.fixtures.applicants import AUDIT, FRESH, INPUTS, REFERENCE
 
 
 def read(model, label="bad", **suite):
@@ -115,18 +117,63 @@ def test_the_refit_sees_no_copy_and_no_group_of_a_judged_row():
     assert reference_rows(grouped(followed, audit), np.ones(1000, bool)).all()
 
 
-@pytest.mark.parametrize(
-    ("model", "count", "expected"),
-    [
-        (LogisticRegression(), 200, 2200),
-        (LogisticRegression(), 1000, 1000),
-        (RandomForestClassifier(20, random_state=0), 200, 200),  # it knows the reference by heart
-    ],
-)
-def test_a_few_validation_rows_get_help_in_matching_the_shares(model, count, expected):
-    model.fit(REFERENCE[INPUTS], REFERENCE["bad"])
+@pytest.mark.parametrize(("count", "expected"), [(200, 4200), (1000, 1000)])
+def test_a_few_validation_rows_get_help_in_matching_the_shares(count, expected):
+    model = LogisticRegression().fit(REFERENCE[INPUTS], REFERENCE["bad"])
     subject = prepare(applicants.suite(), model=model, reference=REFERENCE, audit=AUDIT[:count]).candidate
-    assert len(Shares(subject, subject.victim.reference).rows) == expected
+    rows = Shares(subject, subject.victim.reference).rows
+    assert len(rows) == expected and np.isin(rows, subject.victim.audit).all()
+
+
+def test_hybrids_are_new_rows_that_keep_to_the_formulas_and_constraints():
+    table = REFERENCE.query("savings <= income").eval("spare = income - debt")[[*INPUTS, "spare", "bad"]]
+    suite = applicants.suite(features={"spare": {"derived": "income - debt"}}, constraints=["savings <= income"])
+    model = LogisticRegression().fit(table.drop(columns="bad"), table["bad"])
+    victim = prepare(suite, model=model, reference=table, audit=table[:50]).candidate.victim
+    found = victim.space.decode(hybrids(victim.space, victim.reference, 5000, np.random.default_rng(0)))
+    assert len(found.drop_duplicates()) > 3000 and (found["savings"] <= found["income"]).all()
+    assert found["spare"].to_numpy() == pytest.approx(found.eval("income - debt").to_numpy(), abs=1e-6)
+    assert found.corr().to_numpy() == pytest.approx(table[found.columns].corr().to_numpy(), abs=0.1)
+
+
+def test_the_labels_of_rows_that_measure_the_loss_are_not_learnt():
+    model = LogisticRegression().fit(REFERENCE[INPUTS], REFERENCE["bad"])
+    reference = pd.concat([AUDIT[:900], FRESH[:50], REFERENCE[:50]])  # so few are its own that the copies stay
+    whole, validation = (
+        prepare(applicants.suite(), model=model, reference=reference, audit=rows) for rows in (AUDIT, FRESH[:1000])
+    )
+    labels = Examples.of(whole, np.ones(len(AUDIT), bool), validation.candidate).labels
+    assert np.isnan(labels[:950]).all() and labels[950:].tolist() == REFERENCE["bad"][:50].tolist()
+
+
+def test_labels_get_the_class_weights_that_the_original_was_trained_with():
+    rows, labels = REFERENCE[INPUTS], REFERENCE["grade"].to_numpy()
+    trained_with = np.array([1.0, 3, 8])[labels]
+    scores = LogisticRegression(tol=1e-8).fit(rows, labels, sample_weight=trained_with).predict_proba(rows)
+    asked, weights = as_scores(np.append(labels, np.nan), np.vstack([scores, scores[:1]]))
+    assert weights == pytest.approx(np.append(trained_with / trained_with.mean(), 1), rel=1e-3)
+    assert asked.tolist() == [*np.eye(3)[labels].tolist(), scores[0].tolist()]
+
+
+@pytest.mark.parametrize("weight", [1, 4])
+def test_labels_win_accuracy_for_an_underfitted_model_and_leave_its_mean_score(weight):
+    model = xgboost.XGBClassifier(n_estimators=30, max_depth=2, learning_rate=0.02, scale_pos_weight=weight, n_jobs=1)
+    model.fit(REFERENCE[INPUTS], REFERENCE["bad"])
+    subject = prepare(applicants.suite(), model=model, **applicants.tables()).candidate
+    victim = subject.victim
+    leaves = adjustable(victim, Stored(subject, model, None))
+    refit = Refit(leaves, subject, Examples(victim.reference, REFERENCE["bad"].to_numpy(float)), victim.audit)
+    without, taught = (
+        leaves.link.probabilities(leaves.sums(victim.audit)(refit(Settings(0.5, labels))))[:, 1] for labels in (0, 1)
+    )
+    assert roc_auc_score(AUDIT["bad"], taught) > roc_auc_score(AUDIT["bad"], without) + 0.002
+    assert taught.mean() == pytest.approx(subject.scores[:, 1].mean(), abs=0.03)
+
+
+def test_labels_are_put_on_the_scale_of_the_score():
+    points = 600 - 50 * REFERENCE["loss"].to_numpy()
+    scores = LinearRegression().fit(REFERENCE[INPUTS], points).predict(REFERENCE[INPUTS])
+    assert as_scores(REFERENCE["loss"].to_numpy(), scores[:, None])[0][:, 0] == pytest.approx(points)
 
 
 def test_a_limit_on_a_total_shrinks_with_the_rows():
@@ -154,3 +201,34 @@ def test_the_margin_on_the_loss_is_given_up_only_for_the_gates(safe_meets, expec
         ]
     ]
     assert best_of(trials, 0.005).flip_rate == expected
+
+
+def tuned(gate, loss, max_loss=0.005):
+    """On a made-up trade, where the flip rate is 1 / (1 + 10 · strength)."""
+
+    def attempt(settings):
+        rate = 1 / (1 + 10 * settings.strength)
+        return Trial(
+            settings=asdict(settings), flip_rate=rate, loss=loss(settings), margin=0.002, meets_gates=rate <= gate
+        )
+
+    trials = tune(Trial(settings={}, flip_rate=1, loss=0, margin=0, meets_gates=False), attempt, max_loss, seed=0)
+    return trials, best_of(trials, max_loss)
+
+
+@pytest.mark.parametrize(("gate", "spent"), [(0.5, 0.003), (0.025, 0.005), (0.01, 0.003)])
+def test_the_tuning_spends_the_loss_that_it_may(gate, spent):
+    trials, best = tuned(gate, lambda settings: settings.strength / 1000 + settings.labels)
+    assert spent / 1.2 <= best.loss <= spent and best.settings["labels"] == 0
+    if not best.meets_gates:
+        assert 0.0099 <= min(trial.loss for trial in trials if trial.meets_gates) <= 1.2 * 0.0099
+
+
+def test_the_tuning_takes_the_labels_where_they_win_accuracy_back():
+    _, best = tuned(0.5, lambda settings: settings.strength / 1000 - settings.labels / 100)
+    assert best.settings["strength"] > 10
+
+
+def test_no_loss_is_spent_on_the_last_hundredth_of_the_flips():
+    _, best = tuned(0.5, lambda settings: settings.labels)
+    assert 0.01 / 1.5 < best.flip_rate <= 0.01

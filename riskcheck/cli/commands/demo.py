@@ -7,7 +7,7 @@ from riskcheck.cli.commands.harden import harden
 from riskcheck.cli.commands.run import run
 from riskcheck.cli.demo.training import lay_out
 
-MAX_LOSS = 0.02  # 200 validation rows cannot tell a smaller loss from none
+MAX_LOSS = 0.05  # 200 validation rows measure a loss only to within about 0.04
 
 
 def demo(out: Path, tracking_uri: str | None) -> int:

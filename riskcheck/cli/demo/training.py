@@ -15,8 +15,9 @@ from riskcheck.suite import load_suite
 HERE = Path(__file__).parent
 SUITES = ("german-xgboost.yaml", "german-network.yaml")
 CREDIT = "german_credit.md"
-WRITTEN = (*SUITES, "network.py", "reference.csv", "audit.csv", "xgboost.ubj", WEIGHTS)
-REFERENCE_ROWS = 600
+WRITTEN = (*SUITES, "network.py", "reference.csv", "validation.csv", "audit.csv", "xgboost.ubj", WEIGHTS)
+REFERENCE_ROWS = 400
+AUDIT_ROWS = 400  # the rest are for validation
 
 
 def lay_out(folder: Path) -> list[Path]:
@@ -33,7 +34,8 @@ def lay_out(folder: Path) -> list[Path]:
     table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
     reference = table[:REFERENCE_ROWS]
     reference.to_csv(folder / "reference.csv", index=False)
-    table[REFERENCE_ROWS:].to_csv(folder / "audit.csv", index=False)
+    table[REFERENCE_ROWS:-AUDIT_ROWS].to_csv(folder / "validation.csv", index=False)
+    table[-AUDIT_ROWS:].to_csv(folder / "audit.csv", index=False)
     rows = reference.drop(columns="risk")
     bad = reference["risk"] == "bad"
     trees = xgboost.XGBClassifier(n_estimators=120, max_depth=4, learning_rate=0.1, enable_categorical=True)
@@ -52,7 +54,7 @@ def _train_network(rows: pd.DataFrame, bad: pd.Series) -> Network:
     with torch.random.fork_rng():
         torch.manual_seed(0)
         network = Network(inputs.mean(dim=0), inputs.std(dim=0))
-    optimiser = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=0.01)
+    optimiser = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=0.02)
     for _ in range(150):
         optimiser.zero_grad()
         torch.nn.functional.cross_entropy(network(inputs), labels).backward()
