@@ -23,8 +23,11 @@ inlined = njit(inline="always")
 def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiles `function` with all that it calls, and keeps the result on disk if there is anywhere to write."""
     # numba notices edits to the function's own file only, so the name that it files under covers all that it may call.
-    shared = [Path(__file__), Path(__file__).with_name("stairs.py")]
-    sources = [*shared, *sorted(Path(function.__code__.co_filename).parent.glob("*.py"))]
+    search = Path(__file__).parent
+    own = Path(function.__code__.co_filename).parent
+    folders = [own, *(above for above in own.parents if search in above.parents)]
+    shared = [Path(__file__), search / "stairs.py"]
+    sources = [*shared, *(path for folder in folders for path in sorted(folder.glob("*.py")))]
     function.__qualname__ += "_" + sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
     try:
         return njit(nogil=True, error_model="numpy", cache=True)(function)
@@ -50,6 +53,9 @@ def copy(source: np.ndarray, into: np.ndarray) -> None:
 
 @kernel
 def add(source: np.ndarray, into: np.ndarray) -> None:
+    if len(source) == 1:  # as most models have one sum, for which the loop is slow to start
+        into[0] += source[0]
+        return
     for at in range(len(source)):
         into[at] += source[at]
 

@@ -6,8 +6,9 @@ Verification of Tree Ensembles"), this search has a lower and an upper bound whe
 from either paper, and is derived in full in these modules.
 
 Read `layout` for the words. The proof then runs through `cells`, `boxes`, `routes`, `rises`, `credits`, `knapsack`,
-`bounds`, `branching` and `targets`. `strategy` shares out the work, and `greedy` and `survey` only look for flips.
-`blends` and `steps` extend the search to a blend of several models.
+`bounds`, `branching` and `targets`. `strategy` shares out the work, and `splits` chooses where to branch. `picks`,
+`greedy` and `survey` only look for flips. `blends` and `steps` extend the search to a blend of several models.
+`pairs` is a quicker search for trees of one or two features.
 """
 
 from riskcheck.search.trees.solver import ROWS_A_CALL, tree_solver

@@ -23,9 +23,10 @@ from riskcheck.search.trees.rises import weigh_rises
 
 # For strength and speed only.
 MOST_TURNS = 12
-TURNS_AHEAD = 4  # turns go on while this many more like the last would close the box
-CHANCE_STEP = 0.1  # the share of the way to the picks that the chances go in a turn
-EVEN_ODDS = 0.02  # a move that costs this share of the room starts with a chance of a half
+TURNS_AHEAD = 3  # turns go on while this many more like the last would close the box
+CHANCE_STEP = 0.14  # the share of the way to the picks that the chances go in a turn
+EVEN_ODDS = 0.012  # a move that costs this share of the room starts with a chance of a half
+RISE_STAKE = 0.1  # the bound is exact on a rise, so there is little to win by branching on it
 
 
 @kernel
@@ -42,23 +43,28 @@ def most_gain(work: Workspace, depth: int, weights: np.ndarray, room: float, def
     for turn in range(MOST_TURNS):
         if turn >= turns and not 0 <= bound - deficit <= TURNS_AHEAD * (before - bound):
             break
-        share = 2 / (turn + 2)  # later turns are tighter, so they weigh more
+        share = 1.5 / (turn + 1.5)  # later turns are tighter, so they weigh more
         for number in live:
             test = work.tests[number]
             test.credit = (1 - share) * test.credit + share * test.gain
-            test.stake = (1 - share) * test.stake + share * abs(test.gain)
+            test.stake = (1 - share) * test.stake + share * RISE_STAKE * abs(test.gain)
         constant += share * (credit_tests(work, share) - constant)
         credit_options(work, depth)
         before = bound
         bound = min(bound, constant + knapsack(work, depth, room, deficit - constant))
         _follow_picks(work, depth)
+    if depth == 1:
+        work.task[0].nearness = max(work.task[0].nearness, bound / deficit if deficit > 0 else 1.0)
     return bound
 
 
 @kernel
 def _follow_picks(work: Workspace, depth: int) -> None:
+    """The last picks may overspend the room, so the last that did not count as much."""
     for choice in open_choices(work, depth):
-        for at in range(choice.tests, choice.tests_end):
-            test = work.tests[work.live[at]]
-            is_far = side_of(test, work.options[choice.picked].cell, work.members) != test.near
-            test.chance += CHANCE_STEP * (is_far - test.chance)
+        picked = work.options[choice.picked].cell
+        affordable = work.options[choice.affordable].cell
+        for number in work.live[choice.tests : choice.tests_end]:
+            test = work.tests[number]
+            right = (side_of(test, picked, work.members) + side_of(test, affordable, work.members)) / 2
+            test.chance += CHANCE_STEP * (abs(right - test.near) - test.chance)

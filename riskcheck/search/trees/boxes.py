@@ -31,6 +31,7 @@ def narrow(work: Workspace, depth: Any, limit: float) -> bool:
     tests = work.tests
     live = work.live
     box.choices = box.choices_end = parent.choices_end
+    box.multiplier = parent.multiplier
     box.price = box.settled = parent.settled
     box.spare = box.settled_spare = parent.settled_spare
     end = parent.options_end
@@ -82,7 +83,7 @@ def narrow(work: Workspace, depth: Any, limit: float) -> bool:
         new.tests_end = old.tests_end
         new.options = start
         new.options_end = end
-        new.cheapest = cheapest
+        new.cheapest = new.affordable = cheapest
         box.choices_end += 1
         task.work += 4 + end - start + (old.tests_end - old.tests) // 2
     box.options_end = end

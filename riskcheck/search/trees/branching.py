@@ -13,15 +13,13 @@ is left unsplit only for one of these reasons:
 - The linear condition that a blend implies there, by `blends`, cannot be met.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy import inf
 
 from riskcheck.search.compiled import dot, inlined, kernel
 from riskcheck.search.trees.blends import blend_deficit, cap_members, range_members
 from riskcheck.search.trees.bounds import most_gain
-from riskcheck.search.trees.boxes import narrow, price_tests, side_of
+from riskcheck.search.trees.boxes import narrow, price_tests
 from riskcheck.search.trees.flips import (
     SAME_PRICE,
     Found,
@@ -36,13 +34,14 @@ from riskcheck.search.trees.flips import (
     sure_lead,
     take_up,
 )
-from riskcheck.search.trees.layout import Workspace, open_choices
+from riskcheck.search.trees.layout import Workspace
+from riskcheck.search.trees.picks import try_affordable
 from riskcheck.search.trees.routes import prune_trees
+from riskcheck.search.trees.splits import choose_branch
 
 # For strength and speed only.
 CAP_EVERY = 8  # levels of boxes, between those at which a blend's members are bounded one by one
 MOST_LINES = 3  # of a way's conditions, the neediest so many are bounded in each box
-CENTRALITY = 3  # how strongly a cut in the middle is preferred
 
 
 @kernel
@@ -78,6 +77,7 @@ def exhaust(work: Workspace, target: Target, found: Found, limit: float, allowan
             if parent.tests_end < box.tests_end and _stays_open(work, depth + 1, target, way, room):
                 depth += 1
                 box.untried = 2
+                try_affordable(work, depth, target, way, found, limit)
     return True
 
 
@@ -97,7 +97,7 @@ def _stays_open(work: Workspace, depth: int, target: Target, number: int, room: 
         if most_gain(work, depth, target.hopeful[line], room, deficit, np.int64(0)) < deficit:
             return False
         if rank == 0:
-            _choose_branch(work, depth)
+            choose_branch(work, depth, room)
     return True
 
 
@@ -114,7 +114,7 @@ def _curve_stays_open(work: Workspace, depth: int, target: Target, number: int, 
         work.scores[line - way.start] = score + gain
         if deficit >= greatest:
             greatest = deficit
-            _choose_branch(work, depth)
+            choose_branch(work, depth, room)
     return curve(work.scores, way.terms, way.side) >= way.needed
 
 
@@ -127,66 +127,8 @@ def _blend_stays_open(work: Workspace, depth: int, target: Target, room: float) 
         deficit = blend_deficit(work, depth, target)
         if deficit == inf or most_gain(work, depth, work.slopes, room, deficit, np.int64(0)) < deficit:
             return False
-    _choose_branch(work, depth)
+    choose_branch(work, depth, room)
     return True
-
-
-@kernel
-def _choose_branch(work: Workspace, depth: int) -> None:
-    """Splits the feature that the bound expects most from, where it expects most, and tries the picked side first."""
-    box = work.boxes[depth]
-    options = work.options
-    choice = work.choices[0]
-    best = -inf
-    for other in open_choices(work, depth):
-        merit = _expected(work, other)
-        if other.flat and other.options_end - other.options > 2:  # its many tests cannot all be gained at once
-            merit = options[other.picked].gain + 1e-6 * merit
-        if merit > best and other.tests < other.tests_end:
-            choice = other
-            best = merit
-    picked = options[choice.picked]
-    cheapest = options[choice.cheapest]
-    # `exhaust` turns `side` over before it tries one, so it is set to the side that comes second.
-    box.feature = choice.feature
-    box.test = -1
-    rationed = choice.untouched and box.spare < box.choices_end - box.choices
-    if (choice.flat or rationed) and picked.price > cheapest.price:  # first whether it changes at all
-        box.cell = cheapest.cell
-        box.side = 0
-    elif choice.flat and work.tests[work.live[choice.tests_end - 1]].subset >= 0:
-        box.cell = picked.cell
-        box.side = 1
-    else:
-        box.test = _central_test(work, choice)
-        box.side = 1 - side_of(work.tests[box.test], picked.cell, work.members)
-
-
-@kernel
-def _expected(work: Workspace, choice: Any) -> float:
-    total = 0.0
-    for number in work.live[choice.tests : choice.tests_end]:
-        total += work.tests[number].chance * work.tests[number].stake
-    return total
-
-
-@kernel
-def _central_test(work: Workspace, choice: Any) -> int:
-    """One that the bound expects much from. Of cuts, one with as much expected below it as above is preferred."""
-    total = _expected(work, choice)
-    chosen = work.live[choice.tests]
-    best = passed = 0.0
-    for number in work.live[choice.tests : choice.tests_end]:
-        test = work.tests[number]
-        merit = test.chance * test.stake
-        below = (passed + merit / 2) / total
-        passed += merit
-        if test.subset < 0:
-            merit *= (4 * below * (1 - below)) ** CENTRALITY
-        if merit > best:
-            chosen = number
-            best = merit
-    return chosen
 
 
 @kernel

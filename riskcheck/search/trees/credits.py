@@ -141,14 +141,16 @@ def _send_flow(branches: np.ndarray, twig: int, gain: float) -> int:
     bottleneck = at = twig
     visits = 0
     while at >= 0 and flow > 0:
-        if branches[at].capacity <= flow:
-            flow = branches[at].capacity
+        branch = branches[np.uint32(at)]
+        if branch.capacity <= flow:
+            flow = branch.capacity
             bottleneck = at
-        at = branches[at].above
+        at = branch.above
         visits += 1
     branches[bottleneck].level = max(branches[bottleneck].level, gain)
     at = twig
     while at >= 0 and flow > 0:
-        branches[at].capacity -= flow
-        at = branches[at].above
+        branch = branches[np.uint32(at)]
+        branch.capacity -= flow
+        at = branch.above
     return visits

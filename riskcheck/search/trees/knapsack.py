@@ -21,12 +21,12 @@ from typing import Any
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import kernel
+from riskcheck.search.compiled import inlined, kernel
 from riskcheck.search.trees.layout import GAP, Workspace, open_choices
 
 # For strength only.
 MULTIPLIER_STEPS = 6
-MULTIPLIER_TOLERANCE = 1.001  # the search for λ ends once L(λ) is within this factor of the least that it could be
+MULTIPLIER_TOLERANCE = 0.1  # the search for λ ends once L(λ) could lose no more than this share of its excess
 
 
 @kernel
@@ -85,62 +85,84 @@ def _credit_subsets(work: Workspace, tests: int, tests_end: int, options: int, o
 @kernel
 def knapsack(work: Workspace, depth: int, room: float, deficit: float) -> float:
     """A bound on the gain within `room`. Drops the options with which it would fall short of `deficit`."""
+    box = work.boxes[depth]
     options = work.options
-    multiplier = field_multiplier = bound = 0.0
-    over_gain = over_price = 0.0  # of the last picks that overspent the room
+    for choice in open_choices(work, depth):
+        choice.affordable = choice.cheapest
+    multiplier = box.multiplier if room < inf else 0.0
+    bound = 0.0
+    over_gain = over_price = inf  # of the last picks that overspent the room
     under_gain = under_price = 0.0  # and of the last that did not
     for step in range(MULTIPLIER_STEPS):
-        for choice in open_choices(work, depth):
-            picked = choice.cheapest
-            paid = options[choice.cheapest].price
-            best = 0.0
-            for at in range(choice.options, choice.options_end):
-                value = options[at].gain - multiplier * (options[at].price - paid)
-                if value > best:
-                    best = value
-                    picked = at
-            choice.picked = picked
-            choice.value = best
-        field_multiplier, unused = _ration_fields(open_choices(work, depth), work.boxes[depth].spare)
-        gain = field_multiplier * unused
-        price = 0.0
-        for choice in open_choices(work, depth):
-            gain += options[choice.picked].gain
-            price = price + options[choice.picked].price - options[choice.cheapest].price
-        work.task[0].work += (work.boxes[depth].options_end - work.boxes[depth - 1].options_end) // 4
-        if step:
-            bound = gain + multiplier * (room - price)
-            converged = bound <= (under_gain + multiplier * (room - under_price)) * MULTIPLIER_TOLERANCE
-        else:  # the room may be infinite, and must not be multiplied by 0
-            bound = gain
-            converged = price <= room
+        gain, price = pick_options(work, depth, multiplier, inf)
+        bound = gain + multiplier * (room - price) if multiplier else gain  # the room may be infinite
         if bound < deficit:
             return bound
-        if converged or step == MULTIPLIER_STEPS - 1:
-            break
-        # The bound is convex in the multiplier: try where the tangents on either side of its minimum meet.
+        lowest = under_gain + multiplier * (room - under_price) if over_price < inf else -inf
         if price > room:
             over_gain = gain
             over_price = price
         else:
             under_gain = gain
             under_price = price
-        multiplier = max((over_gain - under_gain) / (over_price - under_price), 0.0)
+            for choice in open_choices(work, depth):
+                choice.affordable = choice.picked
+        if bound - lowest <= MULTIPLIER_TOLERANCE * (bound - max(deficit, 0.0)) or (price <= room and not multiplier):
+            break
+        # The bound is convex in the multiplier: try where the tangents on either side of its minimum meet.
+        if over_price < inf:
+            multiplier = max((over_gain - under_gain) / (over_price - under_price), 0.0)
+        else:
+            multiplier = 0.0 if step else multiplier / 2
     for choice in open_choices(work, depth):
-        paid = options[choice.cheapest].price
         least = choice.value - (bound - deficit)
         for at in range(choice.options, choice.options_end):
-            value = options[at].gain - multiplier * (options[at].price - paid)
-            if choice.untouched and at != choice.cheapest:
-                value -= field_multiplier
-            options[at].dropped |= value < least
+            options[at].dropped |= worth(options[at].gain, options, at, choice, box) < least
     return bound
+
+
+@inlined
+def pick_options(work: Workspace, depth: int, multiplier: float, cap: float) -> tuple[float, float]:
+    """Picks each feature's best option at λ, of those cheaper than `cap`. Returns Σ g, with μ's part, and Σ p."""
+    options = work.options
+    box = work.boxes[depth]
+    for choice in open_choices(work, depth):
+        picked = choice.cheapest
+        paid = options[choice.cheapest].price
+        best = 0.0
+        for at in range(choice.options, choice.options_end):  # with no branch, which would often be mispredicted
+            option = options[np.uint32(at)]
+            value = (option.gain - multiplier * (option.price - paid)) * (option.price < cap)
+            picked = at if value > best else picked
+            best = value if value > best else best
+        choice.picked = picked
+        choice.value = best
+    box.multiplier = multiplier
+    box.field_multiplier, unused = _ration_fields(open_choices(work, depth), box.spare)
+    gain = box.field_multiplier * unused
+    price = 0.0
+    for choice in open_choices(work, depth):
+        gain += options[choice.picked].gain
+        price = price + options[choice.picked].price - options[choice.cheapest].price
+    work.task[0].work += (box.options_end - work.boxes[depth - 1].options_end) // 4
+    return gain, price
+
+
+@inlined
+def worth(gain: float, options: np.ndarray, at: int, choice: Any, box: Any) -> float:
+    """g − λ · p − μ for an option with this gain, at the multipliers of a box."""
+    extra = options[at].price - options[choice.cheapest].price
+    return gain - box.multiplier * extra - box.field_multiplier * (choice.untouched and at != choice.cheapest)
 
 
 @kernel
 def _ration_fields(choices: np.ndarray, spare: int) -> tuple[float, int]:
     """Takes μ off the values, and with it the picks beyond the `spare` best. Returns μ, and the spare fields unused."""
-    if spare >= len(choices):
+    wanting = 0
+    if spare < len(choices):
+        for choice in choices:
+            wanting += choice.untouched and choice.value > 0
+    if wanting <= spare:
         return 0.0, 0
     multiplier = inf
     worthy = 0

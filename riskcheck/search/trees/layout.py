@@ -44,7 +44,15 @@ TEST = record(
     ordered="i1",  # it is a cut, and the gap is not among its feature's options
     untouched="i1",  # its feature is, so the far side uses up a spare field
 )
-OPTION = record(price="f8", gain="f8", cell="i4", dropped="?")
+OPTION = record(
+    price="f8",
+    gain="f8",  # what the bound allows for it
+    value="f8",  # this, `bin` and `side` are for the search of tables alone; see `pairs`
+    cell="i4",
+    bin="u2",
+    side="i1",
+    dropped="?",
+)
 # A feature that is still open in a box, with its runs of options and tests.
 CHOICE = record(
     value="f8",  # of the option that the bound `picked`
@@ -55,6 +63,7 @@ CHOICE = record(
     tests_end="i4",
     cheapest="i4",
     picked="i4",
+    affordable="i4",  # its pick when the picks last fitted the room
     flat="?",  # every option but the cheapest has the same price, as in a category
     counts="?",  # toward `max_fields`, as all but derived features do
     untouched="?",  # and it counts
@@ -62,6 +71,8 @@ CHOICE = record(
 BOX = record(
     settled="f8",  # the price of the features that are no longer open
     price="f8",  # of the cheapest point
+    multiplier="f8",  # λ of its last picks; see `knapsack`
+    field_multiplier="f8",  # and μ
     settled_spare="i4",  # fields, after the features that are no longer open
     spare="i4",  # and after the cheapest point
     choices="i4",
@@ -116,6 +127,7 @@ TASK = record(
     budget="f8",
     limit="f8",  # the next to try
     stride="f8",  # the logarithm of the factor between limits
+    nearness="f8",  # the share of the deficit that the bound allowed the whole of the last limit
     last_work="f8",  # for the last limit
     next_work="f8",  # foreseen for the next
     power="f8",  # a price is a cost to this power
@@ -189,8 +201,8 @@ class Layout:
         self.links = np.concatenate([address[ensemble.roots], nodes.ravel()])
         self.ensemble = ensemble
         self.values = np.ascontiguousarray(ensemble.values[leaves], float)
-        self.tree_spans, tree_of_node = _spans(ensemble)
-        self.spans = self.tree_spans[tree_of_node[leaves]]
+        self.tree_spans, self.tree_of_node = _spans(ensemble)
+        self.spans = self.tree_spans[self.tree_of_node[leaves]]
 
     def workspace(self) -> Workspace:
         features = len(self.ensemble.edges)

@@ -16,6 +16,7 @@ from riskcheck.search.region import Answer, Region, Solver
 from riskcheck.search.trees.cells import Grid, grid_of, reach_of
 from riskcheck.search.trees.flips import SAME_PRICE, Found, Target
 from riskcheck.search.trees.layout import TASK, Layout, Workspace
+from riskcheck.search.trees.pairs import Tables, search_tables, tables_of
 from riskcheck.search.trees.strategy import WIDEST_STRIDE, search_rows
 from riskcheck.search.trees.targets import Targets
 
@@ -36,6 +37,8 @@ class _TreeSolver:
         self.faithful = faithful
         self.targets = Targets(ensemble)
         self.layout = Layout(self.targets.ensemble)
+        self.tables = tables_of(self.layout)
+        self.weighted: dict[float, Tables] = {}
         self.grid: Grid | None = None
         self.target_of: dict[bytes, Target] = {}
         self.idle: SimpleQueue[Workspace] = SimpleQueue()  # fresh memory is slow to touch, so threads hand it on
@@ -89,9 +92,24 @@ class _TreeSolver:
         found = Found(np.zeros((*entries, reaches.shape[1])), np.full(entries, inf))
         lines = np.array([target.lines for target in targets])
         target = targets[0]._replace(lines=lines[0].copy())
+        if self.tables and lines.shape[1] == 1 and not len(target.stairs):
+            tables, own = self._tabled(self.tables, target, lines[:, 0])
+            search_tables(
+                work, tables, tables.scratch(), self.grid, own, reaches, tasks, found, allowance, problem.stop
+            )
         search_rows(work, self.grid, target, lines, reaches, tasks, found, allowance, problem.stop)
         self.idle.put(work)
         return found
+
+    def _tabled(self, tables: Tables, target: Target, lines: np.ndarray) -> tuple[Tables, np.ndarray]:
+        """The tables and the lines, restated so that a flip needs the tables alone to add up to enough."""
+        [[weight]] = target.hopeful
+        if weight not in self.weighted:
+            self.weighted[weight] = tables.times(weight)
+        lines = lines.copy()
+        for level in ("needed", "enough"):
+            lines[level] -= weight * self.layout.ensemble.base[0]
+        return self.weighted[weight], lines
 
     def _target(self, problem: Problem, goal: Goal) -> Target:
         with self.lock:

@@ -33,6 +33,8 @@ SPARE_ROWS = 8  # allowances added to a call's, so that a few rows alone are not
 WIDEST_STRIDE = np.log(1.6)  # between limits, in perceptibility
 NARROWEST_STRIDE = np.log(1.03)
 GROWTH = 3.0  # the stride aims to multiply the work by this
+BOLDNESS = 1.25  # where the bound falls far short, the next limit leaps by the shortfall to this power
+LONGEST_LEAP = 6.0
 
 
 @entry_point
@@ -105,6 +107,7 @@ def _ascend(work: Workspace, target: Target, found: Found, dearest: float, turn:
         if limit * np.exp(task.stride * power / 2) >= min(milestone, dearest):
             limit = milestone
         start = task.work
+        task.nearness = 0.0
         patience = turn * (PATIENCE if task.last_work else 1)
         if not exhaust(work, target, found, limit, patience, stop):
             if not task.last_work and retries:  # the budget was no guide to this row's scale
@@ -115,9 +118,10 @@ def _ascend(work: Workspace, target: Target, found: Found, dearest: float, turn:
             task.next_work = turn * PATIENCE / 2
             return
         spent = task.work - start + 1.0
-        steepness = np.log(max(spent / task.last_work, 1.1)) / task.stride if task.last_work else 0.0
+        strode = max(task.stride, np.log(limit / task.floor) / power)
+        steepness = np.log(max(spent / task.last_work, 1.1)) / strode if task.last_work else 0.0
         task.stride = min(max(np.log(GROWTH) / steepness, NARROWEST_STRIDE), WIDEST_STRIDE)
         task.floor = min(limit, task.best)
-        task.limit = 0.0
+        task.limit = task.floor * min(task.nearness**-BOLDNESS, LONGEST_LEAP) ** power
         task.last_work = spent
         task.next_work = spent * np.exp(steepness * task.stride)
