@@ -17,6 +17,8 @@ _INNER = {"nogil": True, "error_model": "numpy", "no_cpython_wrapper": True, "no
 
 compiled = njit(**_INNER)
 kernel = njit(_nrt=False, **_INNER)  # may not allocate, so it keeps no reference counts, which slow small calls
+# A call copies every array of a workspace, so a kernel that takes one is best merged into its caller.
+merged = njit(_nrt=False, forceinline=True, **_INNER)
 inlined = njit(inline="always")
 
 

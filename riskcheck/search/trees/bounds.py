@@ -14,7 +14,7 @@ credits are tight where the last were exploited. The chances steer only the stre
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import kernel
+from riskcheck.search.compiled import kernel, merged
 from riskcheck.search.trees.boxes import side_of
 from riskcheck.search.trees.credits import credit_tests, rank_leaves
 from riskcheck.search.trees.knapsack import credit_options, knapsack
@@ -58,7 +58,7 @@ def most_gain(work: Workspace, depth: int, weights: np.ndarray, room: float, def
     return bound
 
 
-@kernel
+@merged
 def _follow_picks(work: Workspace, depth: int) -> None:
     """The last picks may overspend the room, so the last that did not count as much."""
     for choice in open_choices(work, depth):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import combined, kernel
+from riskcheck.search.compiled import combined, kernel, merged
 from riskcheck.search.trees.layout import GAP, Workspace, open_choices
 
 
@@ -21,7 +21,7 @@ def side_of(test: Any, cell: int, members: np.ndarray) -> Any:
     return np.int64(cell >= test.cut if test.subset < 0 else not members[test.subset + cell])
 
 
-@kernel
+@merged
 def narrow(work: Workspace, depth: Any, limit: float) -> bool:
     """Makes box `depth` from its parent's side under way. False if no legal point there is cheaper than `limit`."""
     parent = work.boxes[depth - 1]
@@ -90,7 +90,7 @@ def narrow(work: Workspace, depth: Any, limit: float) -> bool:
     return box.price < limit and box.spare >= 0
 
 
-@kernel
+@merged
 def price_tests(work: Workspace, depth: Any, room: float) -> None:
     """Drops the options that cost `room` more than their feature's cheapest, and prices each test's far side."""
     options = work.options

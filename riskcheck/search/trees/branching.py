@@ -16,7 +16,7 @@ is left unsplit only for one of these reasons:
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import dot, inlined, kernel
+from riskcheck.search.compiled import dot, inlined, kernel, merged
 from riskcheck.search.trees.blends import blend_deficit, cap_members, range_members
 from riskcheck.search.trees.bounds import most_gain
 from riskcheck.search.trees.boxes import narrow, price_tests
@@ -131,7 +131,7 @@ def _blend_stays_open(work: Workspace, depth: int, target: Target, room: float) 
     return True
 
 
-@kernel
+@merged
 def _is_full(work: Workspace, depth: int) -> bool:
     """Whether one more box might not fit. None is larger than box 0."""
     box = work.boxes[depth]

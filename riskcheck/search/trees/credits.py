@@ -29,14 +29,14 @@ flow was rounded. The rounding of the sums themselves is left to the margin in `
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import kernel
+from riskcheck.search.compiled import kernel, merged
 from riskcheck.search.trees.layout import Workspace, bears_on
 
 # For strength only.
 ROOT_CAPACITY = 1 - 1e-9  # just below 1, so that rounding in the flow cannot leave the root unfilled
 
 
-@kernel
+@merged
 def rank_leaves(work: Workspace, depth: int, weights: np.ndarray) -> float:
     """Ranks each tree's leaves by their gain over the cheapest point's. Returns the sum of the greatest gains."""
     routes = work.routes
@@ -84,7 +84,7 @@ def _sort(leaves: np.ndarray) -> None:
             leaves[place].twig = twig
 
 
-@kernel
+@merged
 def credit_tests(work: Workspace, share: float) -> float:
     """Adds `share` of each test's credit and stake, at the present chances. Returns the bound's constant."""
     tests = work.tests

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import copy, kernel
+from riskcheck.search.compiled import copy, kernel, merged
 from riskcheck.search.stairs import least_total, most_total
 from riskcheck.search.trees.layout import Workspace, record
 
@@ -73,7 +73,7 @@ def neediest(target: Target, number: int, sums: np.ndarray, below: float) -> int
     return chosen
 
 
-@kernel
+@merged
 def take_up(work: Workspace, target: Target, number: int) -> None:
     """Notes which sums a way reads."""
     way = target.ways[number]
@@ -126,7 +126,7 @@ def is_done(task: Any) -> bool:
     return task.floor >= task.best * SAME_PRICE or (task.budget_only and is_decided(task))
 
 
-@kernel
+@merged
 def keep_flip(work: Workspace, found: Found, price: float) -> None:
     task = work.task[0]
     if price < task.budget and not found.prices[0] < task.budget:

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import inlined, kernel
+from riskcheck.search.compiled import inlined, kernel, merged
 from riskcheck.search.trees.layout import GAP, Workspace, open_choices
 
 # For strength only.
@@ -29,7 +29,7 @@ MULTIPLIER_STEPS = 6
 MULTIPLIER_TOLERANCE = 0.1  # the search for λ ends once L(λ) could lose no more than this share of its excess
 
 
-@kernel
+@merged
 def credit_options(work: Workspace, depth: int) -> None:
     """Sets each option's gain: the credits of the tests whose far side it is on."""
     options = work.options
@@ -82,7 +82,7 @@ def _credit_subsets(work: Workspace, tests: int, tests_end: int, options: int, o
     work.task[0].work += (tests_end - tests) * (32 + len(tally)) // 48
 
 
-@kernel
+@merged
 def knapsack(work: Workspace, depth: int, room: float, deficit: float) -> float:
     """A bound on the gain within `room`. Drops the options with which it would fall short of `deficit`."""
     box = work.boxes[depth]

@@ -28,6 +28,7 @@ def record(**fields: str) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
+# The indices that are used most are unsigned, so that numba need not check whether they count from the end.
 TEST = record(
     extra="f8",  # what it costs to take the far side from the box's cheapest point; inf if nothing does
     credit="f8",  # what the bound allows for doing so
@@ -57,13 +58,13 @@ OPTION = record(
 CHOICE = record(
     value="f8",  # of the option that the bound `picked`
     feature="i4",
-    options="i4",
-    options_end="i4",
-    tests="i4",
-    tests_end="i4",
-    cheapest="i4",
-    picked="i4",
-    affordable="i4",  # its pick when the picks last fitted the room
+    options="u4",
+    options_end="u4",
+    tests="u4",
+    tests_end="u4",
+    cheapest="u4",
+    picked="u4",
+    affordable="u4",  # its pick when the picks last fitted the room
     flat="?",  # every option but the cheapest has the same price, as in a category
     counts="?",  # toward `max_fields`, as all but derived features do
     untouched="?",  # and it counts
@@ -96,16 +97,16 @@ ROUTE = record(
     features="u8",  # a hashed set of those that it moves
     fields="i4",  # it changes at least this many untouched ones
     node="i4",
-    slot="i4",  # where in `links` its pruned copy hangs
+    slot="u4",  # where in `links` its pruned copy hangs
     parent="i4",
-    test="i4",
-    leaf="i4",
-    twig="i4",  # the branch that ends in that leaf
+    test="u4",
+    leaf="u4",
+    twig="u4",  # the branch that ends in that leaf
 )
 # One side of a split that is left in a box. Route n starts with branch 2n, and its parent goes on by branch 2n + 1.
 BRANCH = record(level="f8", capacity="f8", above="i4")  # see `credits`; `above` is the branch that leads to it
-LEAF = record(gain="f8", twig="i4")
-RISE = record(value="f8", test="i4", column="i4")  # what one sum gains where a test goes right; see `rises`
+LEAF = record(gain="f8", twig="u4")
+RISE = record(value="f8", test="u4", column="u4")  # what one sum gains where a test goes right; see `rises`
 SPAN = record(start="i4", end="i4")
 # Where the local search stands in one feature.
 STANCE = record(
@@ -221,7 +222,7 @@ class Layout:
             members=np.array(self.ensemble.members, bool),
             links=stack(4 * len(self.links) + _SPARE, "i4"),
             tests=self.tests.copy(),
-            live=stack(4 * len(self.tests), "i4"),
+            live=stack(4 * len(self.tests), "u4"),
             rises=stack(4 * most_rises, RISE),
             slots=np.zeros((len(self.tests), sums), "i4"),
             options=stack(cells, OPTION),

@@ -1,6 +1,6 @@
 """Whether the knapsack's picks flip. They often do, long before the search would reach them by splitting boxes."""
 
-from riskcheck.search.compiled import add, combined, copy, kernel
+from riskcheck.search.compiled import add, combined, copy, merged
 from riskcheck.search.trees.boxes import side_of
 from riskcheck.search.trees.flips import Found, Target, keep_flip, sure_lead
 from riskcheck.search.trees.layout import Workspace, open_choices
@@ -10,7 +10,7 @@ from riskcheck.search.trees.rises import rises_of
 WELL_BELOW = 1 - 1e-9
 
 
-@kernel
+@merged
 def try_affordable(work: Workspace, depth: int, target: Target, way: int, found: Found, limit: float) -> None:
     """Keeps the box's affordable picks if they surely flip."""
     task = work.task[0]
@@ -26,7 +26,7 @@ def try_affordable(work: Workspace, depth: int, target: Target, way: int, found:
             keep_flip(work, found, price)
 
 
-@kernel
+@merged
 def _add_up(work: Workspace, depth: int) -> None:
     """Sets the sums to those of the point in hand."""
     box = work.boxes[depth]

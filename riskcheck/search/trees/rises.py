@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from riskcheck.search.compiled import inlined, kernel
+from riskcheck.search.compiled import inlined, kernel, merged
 from riskcheck.search.trees.layout import Workspace
 
 
@@ -28,7 +28,7 @@ def is_foldable(routes: np.ndarray, tests: np.ndarray) -> bool:
     return True
 
 
-@kernel
+@merged
 def inherit_rises(work: Workspace, depth: int, room: float) -> None:
     """Starts a box's rises with its parent's. One whose test can go only one way has become a constant."""
     parent = work.boxes[depth - 1]
@@ -42,7 +42,7 @@ def inherit_rises(work: Workspace, depth: int, room: float) -> None:
             work.folded[depth, rise.column] += rise.value * test.near
 
 
-@kernel
+@merged
 def fold(work: Workspace, depth: int, root: int) -> None:
     """Goes through a tree's leaves from left to right, and adds each step to the box's rises."""
     links = work.links
@@ -89,7 +89,7 @@ def _append(work: Workspace, box: Any, test: int, column: int, value: float) -> 
     box.rises_end += 1
 
 
-@kernel
+@merged
 def apply_rises(work: Workspace, depth: int) -> None:
     """Adds the rises to the cheapest point's sums, and keeps their tests live.
 
@@ -101,7 +101,7 @@ def apply_rises(work: Workspace, depth: int) -> None:
         test.seen = 1
 
 
-@kernel
+@merged
 def weigh_rises(work: Workspace, depth: int, weights: np.ndarray) -> float:
     """Sets what each test's rises gain on its far side. Returns a bound on what all of them gain."""
     for number in work.live[work.boxes[depth - 1].tests_end : work.boxes[depth].tests_end]:

@@ -11,12 +11,12 @@ it needs more than the spare fields. Under L∞ the room is infinite, and only a
 
 import numpy as np
 
-from riskcheck.search.compiled import add, copy, kernel
+from riskcheck.search.compiled import add, copy, kernel, merged
 from riskcheck.search.trees.layout import Workspace, bears_on, open_choices
 from riskcheck.search.trees.rises import apply_rises, fold, inherit_rises, is_foldable
 
 
-@kernel
+@merged
 def prune_trees(work: Workspace, depth: int, room: float) -> None:
     """Copies the parent's trees without the branches that cost `room` or more, and sums up the cheapest point.
 
@@ -119,7 +119,7 @@ def _paid_for(feature: int, at: int, routes: np.ndarray, tests: np.ndarray) -> f
     return paid
 
 
-@kernel
+@merged
 def _keep_seen_tests(work: Workspace, depth: int) -> None:
     end = work.boxes[depth - 1].tests_end
     for choice in open_choices(work, depth):

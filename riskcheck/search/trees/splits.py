@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy import inf
 
-from riskcheck.search.compiled import kernel
+from riskcheck.search.compiled import kernel, merged
 from riskcheck.search.trees.boxes import side_of
 from riskcheck.search.trees.layout import Workspace, open_choices
 
@@ -13,7 +13,7 @@ CERTAINTY = 0.9  # a test whose far side the bound always takes loses this share
 DEARNESS = 5  # one whose far side fills the room has this much more, as that side is then soon closed
 
 
-@kernel
+@merged
 def choose_branch(work: Workspace, depth: int, room: float) -> None:
     """Splits the feature that the bound expects most from, where it expects most, and tries the picked side first."""
     box = work.boxes[depth]
@@ -44,7 +44,7 @@ def choose_branch(work: Workspace, depth: int, room: float) -> None:
         box.side = 1 - side_of(work.tests[box.test], picked.cell, work.members)
 
 
-@kernel
+@merged
 def _expected(work: Workspace, choice: Any, room: float) -> float:
     total = 0.0
     for number in work.live[choice.tests : choice.tests_end]:
@@ -52,7 +52,7 @@ def _expected(work: Workspace, choice: Any, room: float) -> float:
     return total
 
 
-@kernel
+@merged
 def _central_test(work: Workspace, choice: Any, room: float) -> int:
     """One that the bound expects much from. Of cuts, one with as much expected below it as above is preferred."""
     total = _expected(work, choice, room)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import combined, inlined, kernel
+from riskcheck.search.compiled import combined, inlined, kernel, merged
 from riskcheck.search.trees.layout import Workspace, open_choices
 from riskcheck.search.trees.pairs.tables import Scratch, Tables
 
@@ -51,7 +51,7 @@ def _sort_by_price(options: np.ndarray, spare: np.ndarray) -> None:
         options[at] = option
 
 
-@kernel
+@merged
 def narrow(work: Workspace, tables: Tables, scratch: Scratch, depth: int, limit: float) -> bool:
     """Makes box `depth` from its parent's side under way. False if no legal point there is cheaper than `limit`."""
     if not (_find_cheapest(work, depth) and work.boxes[depth].price < limit):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import entry_point, inlined, kernel
+from riskcheck.search.compiled import entry_point, inlined, kernel, merged
 from riskcheck.search.trees.cells import Grid, list_options
 from riskcheck.search.trees.flips import SAME_PRICE, Found, is_done
 from riskcheck.search.trees.knapsack import knapsack
@@ -128,7 +128,7 @@ def _stays_open(
     return True
 
 
-@kernel
+@merged
 def _choose_branch(work: Workspace, scratch: Scratch, depth: int) -> None:
     """Halves the feature whose gains differ most, and tries the picked side first."""
     box = work.boxes[depth]

@@ -19,14 +19,14 @@ Algorithms for MAP LP-Relaxations"). Each box makes one such pass, and goes on f
 import numpy as np
 from numpy import inf
 
-from riskcheck.search.compiled import add, inlined, kernel
+from riskcheck.search.compiled import add, inlined, kernel, merged
 from riskcheck.search.trees.knapsack import worth
 from riskcheck.search.trees.layout import Workspace, open_choices
 from riskcheck.search.trees.pairs.boxes import is_live
 from riskcheck.search.trees.pairs.tables import Scratch, Tables
 
 
-@kernel
+@merged
 def bound_options(work: Workspace, tables: Tables, scratch: Scratch, depth: int) -> float:
     """Sets each option's gain over its feature's cheapest. Returns the bound at the cheapest point."""
     ranges = scratch.ranges[depth]

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy import inf
 
-from riskcheck.search.compiled import combined, kernel
+from riskcheck.search.compiled import combined, merged
 from riskcheck.search.trees.flips import SAME_PRICE, Found, keep_flip
 from riskcheck.search.trees.knapsack import pick_options
 from riskcheck.search.trees.layout import Workspace, open_choices
@@ -15,7 +15,7 @@ from riskcheck.search.trees.pairs.tables import Scratch, Tables
 STEPS = 8
 
 
-@kernel
+@merged
 def try_picks(
     work: Workspace, tables: Tables, scratch: Scratch, depth: int, line: Any, found: Found
 ) -> tuple[float, float]:
@@ -38,7 +38,7 @@ def try_picks(
     return total, price
 
 
-@kernel
+@merged
 def cheapen(work: Workspace, tables: Tables, scratch: Scratch, depth: int, line: Any, found: Found, low: float) -> None:
     """Closes in on the boundary, from picks that flip and from the cheapest point, whose sum is `low`."""
     low_price = work.boxes[depth].price
