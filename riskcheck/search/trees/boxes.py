@@ -83,7 +83,7 @@ def narrow(work: Workspace, depth: Any, limit: float) -> bool:
         new.tests_end = old.tests_end
         new.options = start
         new.options_end = end
-        new.cheapest = new.affordable = cheapest
+        new.cheapest = cheapest
         box.choices_end += 1
         task.work += 4 + end - start + (old.tests_end - old.tests) // 2
     box.options_end = end
@@ -155,7 +155,7 @@ def _keep_affordable(choice: Any, options: np.ndarray, room: float) -> tuple[int
             options[end].price = price
             options[end].cell = cell
             if cell == own:
-                choice.cheapest = end
+                choice.cheapest = choice.affordable = end
             else:
                 second = min(second, price)
                 dearest = max(dearest, price)

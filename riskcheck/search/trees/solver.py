@@ -94,9 +94,8 @@ class _TreeSolver:
         target = targets[0]._replace(lines=lines[0].copy())
         if self.tables and lines.shape[1] == 1 and not len(target.stairs):
             tables, own = self._tabled(self.tables, target, lines[:, 0])
-            search_tables(
-                work, tables, tables.scratch(), self.grid, own, reaches, tasks, found, allowance, problem.stop
-            )
+            scratch = tables.scratch()
+            search_tables(work, tables, scratch, self.grid, own, reaches, tasks, found, allowance, problem.stop)
         search_rows(work, self.grid, target, lines, reaches, tasks, found, allowance, problem.stop)
         self.idle.put(work)
         return found

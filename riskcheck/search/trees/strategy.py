@@ -118,8 +118,8 @@ def _ascend(work: Workspace, target: Target, found: Found, dearest: float, turn:
             task.next_work = turn * PATIENCE / 2
             return
         spent = task.work - start + 1.0
-        strode = max(task.stride, np.log(limit / task.floor) / power)
-        steepness = np.log(max(spent / task.last_work, 1.1)) / strode if task.last_work else 0.0
+        climbed = max(task.stride, np.log(limit / task.floor) / power)
+        steepness = np.log(max(spent / task.last_work, 1.1)) / climbed if task.last_work else 0.0
         task.stride = min(max(np.log(GROWTH) / steepness, NARROWEST_STRIDE), WIDEST_STRIDE)
         task.floor = min(limit, task.best)
         task.limit = task.floor * min(task.nearness**-BOLDNESS, LONGEST_LEAP) ** power
