@@ -87,6 +87,12 @@ def timed(problem: Problem) -> tuple[np.ndarray, np.ndarray, float]:
     return judge(problem, proposal.rows).perceptibility, proposal.lower_bounds, spent
 
 
+def flipping_a_third(problem: Problem) -> Problem:
+    """With a budget just above the cost at which a third of the rows flip."""
+    found, _, _ = timed(replace(problem, effort=0.5))
+    return replace(problem, budget=float(np.quantile(found, 1 / 3, method="lower")) * 1.001)
+
+
 def measure(problem: Problem) -> dict[str, float]:
     found, bounds, spent = timed(problem)
     return {
@@ -111,8 +117,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with threadpool_limits(1):
         results = {"ordinary": measure(ordinary(options.suite, options.data, options.rows))}
         for name, problem in inputs(options.data, options.rows):
-            found, _, _ = timed(replace(problem, effort=0.5))
-            results[name] = measure(replace(problem, budget=float(np.quantile(found, 1 / 3))))
+            results[name] = measure(flipping_a_third(problem))
     figures = pd.DataFrame(results).T
     figures.insert(1, "x ordinary", figures["ms a row"] / figures["ms a row"].iloc[0])
     print(figures.to_string(float_format="{:.3g}".format))

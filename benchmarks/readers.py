@@ -1,6 +1,6 @@
 """Each kind of model that is read exactly, beside the black-box search of the same model.
 
-    python -m benchmarks.readers [--data FOLDER] [--rows N] [--only PATTERN] [--threat FORM]
+    python -m benchmarks.readers [--data FOLDER] [--rows N ...] [--only PATTERN] [--threat FORM ...]
 
 FOLDER holds `default_credit_card.csv.gz` (Yeh and Lien, UCI); without it, a table with as many columns is made up.
 Each budget is set so that about a third of the rows flip. Times are CPU time, with reading the model stated apart.
@@ -12,6 +12,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +33,12 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
-from benchmarks.hard_trees import table, timed
+from benchmarks.hard_trees import flipping_a_third, table, timed
 from riskcheck.models import Opaque
 from riskcheck.problem import Problem
 from riskcheck.runner.inputs import prepare
 
+FORMS = ["inferred", "uniform", "tolerance"]
 Fit = Callable[[pd.DataFrame, pd.Series], Any]
 
 
@@ -68,6 +70,8 @@ def other_formulas(x: pd.DataFrame) -> pd.DataFrame:
 
 BOOSTER = LGBMClassifier(verbose=-1, n_jobs=1)
 LINEAR = make_pipeline(StandardScaler(), LogisticRegression())
+RATIO = FunctionTransformer(lambda x: x.assign(used=x["BILL_AMT1"] / x["LIMIT_BAL"]))
+STACK = StackingClassifier([("l", BOOSTER), ("p", LINEAR)], cv=2)
 CATEGORIES = ["SEX", "EDUCATION", "MARRIAGE"]
 PAYMENTS = [f"PAY_AMT{month}" for month in range(1, 7)]
 KINDS: dict[str, Fit] = {
@@ -78,7 +82,7 @@ KINDS: dict[str, Fit] = {
     "calibrated XGBoost, five folds": CalibratedClassifierCV(XGBClassifier(n_jobs=1)).fit,
     "calibrated logistic regression": CalibratedClassifierCV(LINEAR).fit,
     "a vote of two boosters": VotingClassifier([("x", XGBClassifier(n_jobs=1)), ("l", BOOSTER)], voting="soft").fit,
-    "a stack, booster and linear": StackingClassifier([("l", BOOSTER), ("p", LINEAR)], cv=2).fit,
+    "a stack, booster and linear": STACK.fit,
 }
 # These name columns of the real table.
 WITH_DATA: dict[str, Fit] = {
@@ -87,9 +91,11 @@ WITH_DATA: dict[str, Fit] = {
         Winsorizer("quantiles", "both", 0.01, variables=["BILL_AMT1"]), YeoJohnsonTransformer(PAYMENTS)
     ),
     "category_encoders, LightGBM": behind(CatBoostEncoder(cols=["EDUCATION"]), BinaryEncoder(cols=["MARRIAGE"])),
-    "a ratio, LightGBM": behind(FunctionTransformer(lambda x: x.assign(used=x["BILL_AMT1"] / x["LIMIT_BAL"]))),
+    "a ratio, LightGBM": behind(RATIO),
     "three formulas, LightGBM": behind(FunctionTransformer(three_formulas)),
     "four other formulas, XGBoost": make_pipeline(FunctionTransformer(other_formulas), XGBClassifier(n_jobs=1)).fit,
+    "a ratio, calibrated logistic regression": CalibratedClassifierCV(make_pipeline(RATIO, LINEAR)).fit,
+    "a ratio, a stack": make_pipeline(RATIO, STACK).fit,
 }
 
 
@@ -111,12 +117,13 @@ def compare(model: Any, reference: pd.DataFrame, audit: pd.DataFrame, rows: int,
     start = time.process_time()
     assert not exact.victim.is_black_box
     reading = time.process_time() - start
-    budget = float(np.quantile(timed(replace(exact, effort=0.5))[0], 1 / 3)) * 1.001
-    found, bounds, spent = timed(replace(exact, budget=budget))
+    exact = flipping_a_third(exact)
+    budget = exact.budget
+    found, bounds, spent = timed(exact)
     # The black box makes the very same calls to the model.
     hidden = replace(exact.victim, _derived={})
     hidden.structure = hidden.lifted = hidden.network = _opaque  # type: ignore[method-assign]
-    searched, _, spent_searching = timed(replace(exact, victim=hidden, budget=budget))
+    searched, _, spent_searching = timed(replace(exact, victim=hidden))
     return {
         "reading, s": reading,
         "exact, ms a row": spent,
@@ -137,9 +144,9 @@ def _opaque() -> Any:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, metavar="FOLDER")
-    parser.add_argument("--rows", type=int, default=64)
+    parser.add_argument("--rows", type=int, nargs="+", default=[64], metavar="N")
     parser.add_argument("--only", default="", metavar="PATTERN", help="the kinds whose names match")
-    parser.add_argument("--threat", default="inferred", choices=["inferred", "uniform", "tolerance"], metavar="FORM")
+    parser.add_argument("--threat", nargs="+", default=FORMS, choices=FORMS, metavar="FORM")
     options = parser.parse_args(argv)
     frame = table(options.data, "default_credit_card", 30_000, 23)
     reference = frame.sample(frac=0.8, random_state=0)
@@ -149,7 +156,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     for name in (name for name in kinds if re.search(options.only, name)):
         model = kinds[name](reference.drop(columns="label"), reference["label"])
         with threadpool_limits(1):
-            results[name] = compare(model, reference, audit, options.rows, options.threat)
+            for rows, form in product(options.rows, options.threat):
+                results[name, rows, form] = compare(model, reference, audit, rows, form)
     print(pd.DataFrame(results).T.to_string(float_format="{:.3g}".format))
 
 

@@ -9,17 +9,15 @@ Every feature may change. Each budget is set so that about a third of the rows f
 
 import argparse
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.ensemble import IsolationForest
 from threadpoolctl import threadpool_limits
 from xgboost import XGBRegressor
 
-from benchmarks.hard_trees import boosted, measure, table, timed
+from benchmarks.hard_trees import boosted, flipping_a_third, measure, table
 from riskcheck.runner.inputs import prepare
 
 PLAIN = "two classes"
@@ -64,8 +62,7 @@ def compare(frame: pd.DataFrame, rows: int) -> pd.DataFrame:
             "gates": ["flip_rate <= 0.1"],
         }
         problem = prepare(suite, model=model, audit=audit, reference=reference).candidate.problem
-        found, _, _ = timed(replace(problem, effort=0.25))
-        results[name] = measure(replace(problem, budget=float(np.quantile(found, 1 / 3, method="lower"))))
+        results[name] = measure(flipping_a_third(problem))
     figures = pd.DataFrame(results).T[["ms a row", "flipped", "decided", "proved"]]
     figures.insert(1, "x plain", figures["ms a row"] / figures.loc[PLAIN, "ms a row"])
     return figures

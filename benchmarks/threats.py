@@ -8,7 +8,6 @@ Every feature may change. Each budget is set so that about a third of the rows f
 
 import argparse
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks.hard_trees import boosted, categories, measure, table, timed
+from benchmarks.hard_trees import boosted, categories, flipping_a_third, measure, table
 from riskcheck.runner.inputs import prepare
 
 Entry = Callable[[pd.Series, np.random.Generator], dict[str, Any]]
@@ -71,8 +70,7 @@ def compare(frame: pd.DataFrame, rows: int) -> pd.DataFrame:
             "gates": ["flip_rate <= 0.1"],
         }
         problem = prepare(suite, model=model, audit=frame.drop(reference.index), reference=reference).candidate.problem
-        found, _, _ = timed(replace(problem, effort=0.5))
-        results[name] = measure(replace(problem, budget=float(np.quantile(found, 1 / 3, method="lower"))))
+        results[name] = measure(flipping_a_third(problem))
     figures = pd.DataFrame(results).T[["ms a row", "budget", "flipped", "decided", "proved"]]
     figures.insert(1, "x importances", figures["ms a row"] / figures["ms a row"].iloc[0])
     return figures

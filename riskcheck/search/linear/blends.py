@@ -40,12 +40,12 @@ class BlendSearch:
     solve: Callable[[np.ndarray, np.ndarray, float, float], Found]  # for mix @ scores >= least, by benefit and ceiling
     scores_at: Callable[[Found], tuple[np.ndarray, float]]  # and their error
     box_within: Callable[[float], np.ndarray]  # the least and greatest scores of edits up to a cost
-    flips: Callable[[Found], bool]  # by the model itself
     best: Found = field(init=False)
+    doubt: Found = field(init=False)  # the cheapest edit that only the model itself can judge
     work: float = 0.0
 
     def run(self, ceiling: float, budget: float) -> Found:
-        self.best = self.solve(np.zeros((1, len(self.own))), np.ones(1), 1.0, ceiling)  # none yet
+        self.best = self.doubt = self.solve(np.zeros((1, len(self.own))), np.ones(1), 1.0, ceiling)  # none yet
         self._aim(ceiling)
         bound = self._prove(min(ceiling, self.best.costs[0]))
         if bound <= budget < min(ceiling, self.best.costs[0]):
@@ -86,10 +86,10 @@ class BlendSearch:
         self.work += found.work[0]
         scores, error = self.scores_at(found)
         least, most = totals_at(stairs.table, scores, stairs.error + error)
-        cheaper = found.costs[0] < self.best.costs[0]
-        worth_asking = most >= stairs.needed and found.costs[0] < self.best.costs[0] * (1 - 10 * PRECISION)
-        if cheaper and (least > stairs.enough or (worth_asking and self.flips(found))):
+        if least > stairs.enough and found.costs[0] < self.best.costs[0]:
             self.best = found
+        elif most >= stairs.needed and found.costs[0] < self.doubt.costs[0]:
+            self.doubt = found
         return scores, most >= stairs.needed
 
     def _prove(self, limit: float) -> float:

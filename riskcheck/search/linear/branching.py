@@ -38,7 +38,6 @@ from riskcheck.search.linear.relaxation import choose_cut, minimise_lagrangian, 
 from riskcheck.space import TOLERANCE
 
 # For strength and speed only.
-PRECISION = 1e-5  # a search ends once its bound is within this share of its incumbent
 NARROWING = 0.1  # the share of the allowance after which a row whose side of the budget is known is left
 BISECTIONS = 60
 REPAIRS = 2  # of each rounded mixture
@@ -50,6 +49,7 @@ class Limits(NamedTuple):
     budget: float
     allowance: float  # options visited
     stop: np.ndarray  # `Problem.stop`
+    precision: float = 1e-5  # a search ends once its bound is within this share of its incumbent
 
 
 class Found(NamedTuple):
@@ -94,7 +94,7 @@ def search_rows(
         else:
             power = int(limits.norm)
             options = list_options(terms, rows, row, weights, benefit, ceiling, power)
-            outcome = _search(options, needs[at], power, ceiling, limits.budget, limits.allowance, edit)
+            outcome = _search(options, needs[at], power, ceiling, limits, edit)
         costs[at], bounds[at], work[at], work_to_budget[at] = outcome
     return Found(positions, surplus, costs, bounds, work, work_to_budget)
 
@@ -118,13 +118,15 @@ def _bisect(
     work = 0.0
     work_to_budget = np.nan
     budget = limits.budget
+    precision = limits.precision
     inside_budget = budget - TOLERANCE / 2
     radius = np.nextafter(ceiling, 0)
     for turn in range(BISECTIONS):
         # The first two turns, at the ceiling and at the budget, decide the row. The rest only narrow its interval.
         allowance = limits.allowance / 2 if turn < 2 else limits.allowance * NARROWING / 10
         options = list_options(terms, rows, row, weights, benefit, radius, np.int64(0))
-        free_cost, free_bound, spent, _ = _search(options, needs, np.int64(1), np.inf, 0.0, allowance, edit)
+        for_any = Limits(1.0, 0.0, allowance, limits.stop, precision)
+        free_cost, free_bound, spent, _ = _search(options, needs, np.int64(1), np.inf, for_any, edit)
         work += spent
         proved_empty = free_bound > 0
         if free_cost < np.inf:
@@ -138,11 +140,11 @@ def _bisect(
         if turn == 0 and incumbent == np.inf and (proved_empty or ceiling <= budget):
             return incumbent, ceiling if proved_empty else 0.0, work, work_to_budget
 
-        just_cheaper = incumbent * (1 - PRECISION)
-        if fruitless < inside_budget and budget < incumbent <= budget * (1 + 2 * PRECISION):
+        just_cheaper = incumbent * (1 - precision)
+        if fruitless < inside_budget and budget < incumbent <= budget * (1 + 2 * precision):
             radius = inside_budget  # a coarse move may cost exactly the budget
         elif turn == 0 and incumbent > budget:
-            radius = budget * (1 + PRECISION)
+            radius = budget * (1 + precision)
         elif incumbent == np.inf or fruitless >= just_cheaper:
             break
         elif turn % 4 == 2:
@@ -163,9 +165,7 @@ def _largest_move(rows: Rows, row: int, positions: np.ndarray) -> float:
 
 
 @compiled
-def _search(
-    root: np.ndarray, needs: np.ndarray, power: int, ceiling: float, budget: float, allowance: float, edit: Edit
-) -> Outcome:
+def _search(root: np.ndarray, needs: np.ndarray, power: int, ceiling: float, limits: Limits, edit: Edit) -> Outcome:
     """Takes and returns costs, and works in prices."""
     best_positions, best_surplus = edit
     features = len(best_positions)
@@ -173,7 +173,7 @@ def _search(
     if dearest < 0:
         return np.inf, np.inf, 0.0, np.nan
     impossible = dearest * 1.001 + 1e-6  # clearly more than any edit's price
-    budget_price = price_of(budget, power)
+    budget_price = price_of(limits.budget, power)
     ceiling_price = price_of(ceiling, power)
     limit = min(ceiling_price, impossible)  # a node whose bound reaches this is closed
     incumbent = np.inf
@@ -188,7 +188,7 @@ def _search(
     queue = [(0.0, 0, -1, 0.0, False)]
     while queue and queue[0][0] < limit:
         decided = incumbent <= budget_price or queue[0][0] > budget_price
-        if work >= allowance * (NARROWING if decided else 1):
+        if work >= limits.allowance * (NARROWING if decided else 1):
             break
 
         # Bound the most promising node.
@@ -211,7 +211,10 @@ def _search(
             spent = measure(options, lines, positions, needs, power, surplus)
             if spent < min(incumbent, ceiling_price) and surplus.min() >= -2 * SHORTFALL:
                 incumbent = spent
-                limit = min(limit, spent * (1 - PRECISION))
+                settled = spent * (1 - limits.precision)
+                if spent > budget_price:  # however near it is, the side of the budget must be known
+                    settled = max(settled, min(spent, budget_price * (1 + TOLERANCE)))
+                limit = min(limit, settled)
                 copy(positions, best_positions)
                 copy(surplus, best_surplus)
         if incumbent <= budget_price and np.isnan(work_to_budget):

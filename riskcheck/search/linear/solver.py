@@ -14,7 +14,7 @@ from riskcheck.models import Victim
 from riskcheck.models.conditions import Conditions
 from riskcheck.models.structure import Additive, Term
 from riskcheck.problem import Problem
-from riskcheck.search.linear.blends import BlendSearch
+from riskcheck.search.linear.blends import PRECISION, BlendSearch
 from riskcheck.search.linear.branching import Found, Limits, search_rows
 from riskcheck.search.linear.curves import CURVE_SHORTFALL, Hint, solve_curved
 from riskcheck.search.linear.options import GAP, SHORTFALL, Rows, Terms
@@ -163,11 +163,7 @@ class _Search:
     def flip(self, way: Conditions, which: np.ndarray, ceilings: np.ndarray) -> Found:
         """The bound comes from giving the attacker the benefit of every doubt, and the edit from giving none."""
         if way.stairs:
-            each = [
-                self._blend(way, row).run(ceiling, self.limits.budget)
-                for row, ceiling in zip(which, ceilings, strict=True)
-            ]
-            return Found(*(np.concatenate(column) for column in zip(*each, strict=True)))
+            return self._flip_blend(way, which, ceilings)
         hopeful = self._meet(way, which, ceilings)
         doubtful = np.isfinite(hopeful.costs)
         if not (way.curve or self.terms.pieces.error.any()):
@@ -188,15 +184,31 @@ class _Search:
         hopeful.work_to_budget[replaced] = sure.work_to_budget[~granted]
         return hopeful
 
+    def _flip_blend(self, way: Conditions, which: np.ndarray, ceilings: np.ndarray) -> Found:
+        searches = [self._blend(way, row) for row in which]
+        budget = self.limits.budget
+        found = _joined([search.run(ceiling, budget) for search, ceiling in zip(searches, ceilings, strict=True)])
+        doubts = _joined([search.doubt for search in searches])
+        decides = (doubts.costs <= budget) & (found.costs > budget)
+        asked = np.flatnonzero(((doubts.costs < found.costs * (1 - 10 * PRECISION)) | decides) & self.asks)
+        if len(asked):
+            edits = self._edits(which[asked], doubts.positions[asked])
+            granted = asked[self.problem.victim.flips(edits, self.problem.goal[which[asked]])]
+            found.positions[granted] = doubts.positions[granted]
+            found.costs[granted] = doubts.costs[granted]
+            found.work_to_budget[granted[decides[granted]]] = 0.0
+        return found
+
     def _blend(self, way: Conditions, row: int) -> BlendSearch:
         assert way.stairs
         which = np.array([row])
         own = way.weights @ self.sums[row]
+        limits = self.limits._replace(precision=PRECISION / 4)
 
         def solve(mix: np.ndarray, least: np.ndarray, benefit: float, ceiling: float) -> Found:
             needs = np.append(least - mix @ own, self.least[row])[None]
             found = search_rows(
-                self.terms, self.rows, which, mix @ way.weights, needs, benefit, np.array([ceiling]), self.limits
+                self.terms, self.rows, which, mix @ way.weights, needs, benefit, np.array([ceiling]), limits
             )
             return found._replace(surplus=found.surplus[:, :0])
 
@@ -209,10 +221,7 @@ class _Search:
             gains = most_gains(self.terms, self.rows, row, both_ways, limit, self.limits.norm).reshape(2, -1)
             return (own + [[-1], [1]] * (gains + SHORTFALL)).clip(-FARTHEST, FARTHEST)
 
-        def flips(found: Found) -> bool:
-            return bool(self.problem.victim.flips(self._edits(which, found.positions), self.problem.goal[which])[0])
-
-        return BlendSearch(way.stairs, own, solve, scores_at, cache(box_within), flips)
+        return BlendSearch(way.stairs, own, solve, scores_at, cache(box_within))
 
     def _edits(self, which: np.ndarray, positions: np.ndarray) -> np.ndarray:
         return _in_values(self.problem[which], self.rows.own[which], positions)
@@ -252,4 +261,8 @@ class _Search:
             hint = Hint(terms_at(index, hopeful.positions[index]), hopeful.costs[index])
             return solve_curved(partial(solve, index), curve.terms, curve.side, curve.enough + CURVE_SHORTFALL, hint)
 
-        return Found(*(np.concatenate(column) for column in zip(*map(search, range(len(which))), strict=True)))
+        return _joined([search(index) for index in range(len(which))])
+
+
+def _joined(each: list[Found]) -> Found:
+    return Found(*(np.concatenate(column) for column in zip(*each, strict=True)))

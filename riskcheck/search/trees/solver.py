@@ -53,9 +53,11 @@ class _TreeSolver:
         for these, targets in self._batches(problem):
             own = tasks[these]
             found = self._search(problem, targets, reaches[these], own, allowance)
-            if not self.faithful:
+            if self.faithful:
+                _settle_doubts(problem.victim, problem.goal[these], found, own)
+            else:  # the model's answer would settle nothing
                 own["unsettled"] = np.minimum(own["unsettled"], found.prices[:, 1:].min(axis=1))
-            _settle_doubts(problem.victim, problem.goal[these], found, own)
+                found.prices[:, 1:] = inf
             best = np.arange(len(own)), found.prices.argmin(axis=1)
             tasks[these] = own
             edits[these] = found.points[best]

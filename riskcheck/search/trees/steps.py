@@ -18,10 +18,11 @@ import numpy as np
 from riskcheck.models import Opaque, Victim
 from riskcheck.models.joining import on_edges, together
 from riskcheck.models.preprocessing.pieces import Pieces, spans
-from riskcheck.models.structure import Ensemble, Link, Term
+from riskcheck.models.structure import Ensemble, Term
 from riskcheck.problem import Problem
 from riskcheck.search.region import Answer, Region, Solver
 from riskcheck.search.trees.solver import tree_solver
+from riskcheck.search.verdicts import flips
 from riskcheck.space import Feature
 
 # For strength and speed only.
@@ -43,7 +44,7 @@ def stepped_solver(ensemble: Ensemble, victim: Victim) -> Solver:
     trees, heights = cut_into(COARSE)
     if all(np.array_equal(*own) for own in heights):
         return tree_solver(_with_stumps(trees, [own[0] for own in heights]))
-    return partial(_solve, ensemble.link, stepped)
+    return partial(_solve, ensemble, stepped)
 
 
 def _cut_into(ensemble: Ensemble, victim: Victim, steps: int) -> tuple[Ensemble, list[np.ndarray]]:
@@ -119,34 +120,36 @@ def _with_stumps(trees: Ensemble, heights: list[np.ndarray]) -> Ensemble:
     return replace(together([trees, stumps]), base=trees.base + sum(own[0] for own in heights))
 
 
-def _solve(link: Link, stepped: Callable[[int, bool], Solver], problem: Problem, region: Region) -> Answer:
+def _solve(ensemble: Ensemble, stepped: Callable[[int, bool], Solver], problem: Problem, region: Region) -> Answer:
     """Coarse steps are quick, and settle most rows. Finer ones then narrow the intervals that are left."""
     count = len(problem)
     answer = Answer(problem.rows.copy(), np.full(count, np.inf), region.floor.copy(), *np.zeros((2, count)))
     answer.work_to_budget[:] = np.nan
     for which, goal in problem.goal.distinct():
-        [way] = problem.victim.once(goal.key, partial(goal.conditions, link, problem.victim.model.margin))
+        [way] = problem.victim.once(goal.key, partial(goal.conditions, ensemble.link, problem.victim.model.margin))
         rising = bool(way.weights[0, 0] > 0)
-        which = _hope(stepped(COARSE, rising), problem, region, which, answer)
+        which = _hope(stepped(COARSE, rising), ensemble, problem, region, which, answer)
         _make_sure(stepped(COARSE, not rising), problem, region, which, answer)
         which = which[answer.lower_bounds[which] < np.minimum(answer.costs, region.ceiling)[which] * (1 - PRECISION)]
         undecided = (answer.lower_bounds <= problem.max_cost) & (answer.costs > problem.max_cost)
         which = which[undecided[which]] if problem.budget_only else which
         brief = replace(problem, effort=problem.effort * EFFORT_ONCE_DECIDED)
         for these, asked in ((which[undecided[which]], problem), (which[~undecided[which]], brief)):
-            if len(these) and len(these := _hope(stepped(FINE, rising), asked, region, these, answer)):
+            if len(these) and len(these := _hope(stepped(FINE, rising), ensemble, asked, region, these, answer)):
                 _make_sure(stepped(FINE, not rising), asked, region, these, answer)
     return answer
 
 
-def _hope(solver: Solver, problem: Problem, region: Region, which: np.ndarray, answer: Answer) -> np.ndarray:
+def _hope(
+    solver: Solver, ensemble: Ensemble, problem: Problem, region: Region, which: np.ndarray, answer: Answer
+) -> np.ndarray:
     """Raises bounds by the steps that favour a flip. Returns the rows whose flip there is not a true one."""
     hopeful = solver(problem[which], _left(region, answer, which))
     answer.lower_bounds[which] = np.maximum(answer.lower_bounds[which], hopeful.lower_bounds)
     answer.work[which] = np.maximum(answer.work[which], hopeful.work)
     found = np.isfinite(hopeful.costs)
     true = found.copy()
-    true[found] = problem.victim.flips(hopeful.rows[found], problem.goal[which[found]])
+    true[found] = flips(problem[which[found]], ensemble, hopeful.rows[found])
     _keep(answer, which, hopeful, true)
     return which[found & ~true]
 
