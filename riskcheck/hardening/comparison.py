@@ -1,7 +1,10 @@
 """What hardening changed, on the rows that judge it: the accuracy, the decisions, and the fields that matter."""
 
+from contextlib import suppress
+
 import numpy as np
 
+from riskcheck.errors import AuditError
 from riskcheck.evaluation.segments import segments_of
 from riskcheck.hardening.quality import Labels
 from riskcheck.problem.subject import Setup, Subject
@@ -32,7 +35,7 @@ def compare(setup: Setup, hardened: Subject) -> Comparison:
         return Changes(name=name, rows=len(old), changed=int((old != new).sum()), before=shares[0], after=shares[1])
 
     segments = [changes(name, rows) for name, rows in _segments(setup).items()]
-    fields = zip(original.victim.space.features, _influence(original), _influence(hardened), strict=True)
+    fields = list(zip(original.victim.space.features, _influence(original), _influence(hardened), strict=True))
     return Comparison(
         accuracy=accuracy,
         decisions=changes("all rows", np.ones(len(original.predicted), bool)),
@@ -40,7 +43,9 @@ def compare(setup: Setup, hardened: Subject) -> Comparison:
         influence=[
             Influence(name=feature.name, locked=feature.change == "never", before=old, after=new)
             for feature, old, new in fields
+            if not np.isnan(old + new)
         ],
+        unshuffled=[feature.name for feature, old, new in fields if np.isnan(old + new)],
     )
 
 
@@ -62,9 +67,10 @@ def _influence(subject: Subject) -> list[float]:
     count = int(np.clip(SHUFFLED_CELLS / victim.audit.shape[1] ** 2, 50, SHUFFLED_ROWS))
     chosen = np.random.default_rng(subject.suite.seed).permutation(len(victim.audit))[:count]
     rows = victim.audit[chosen]
-    effects = np.zeros(rows.shape[1])
+    effects = np.full(rows.shape[1], np.nan)
     for index in range(rows.shape[1]):
         shuffled = rows.copy()
         shuffled[:, index] = np.roll(rows[:, index], 1)
-        effects[index] = np.abs(victim.scores(shuffled) - subject.scores[chosen]).mean()
-    return (effects / (effects.sum() or 1)).tolist()
+        with suppress(AuditError):  # the model may rely on a rule between fields
+            effects[index] = np.abs(victim.scores(shuffled) - subject.scores[chosen]).mean()
+    return (effects / (np.nansum(effects) or 1)).tolist()

@@ -7,10 +7,11 @@ import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
 from riskcheck.data.labels import as_amounts
+from riskcheck.errors import AuditError
 from riskcheck.evaluation.class_order import class_indices
-from riskcheck.hardening.held_out import are_copies, reference_rows
+from riskcheck.hardening.held_out import reference_rows, related_rows
+from riskcheck.models import Victim
 from riskcheck.problem.subject import Setup, Subject
-from riskcheck.space import Space
 
 LEAST_ROWS = 10_000  # fewer leave pairs of leaves that no row passes between, and new rows then flip there
 NEIGHBOURS = 50
@@ -22,22 +23,21 @@ class Examples:
     labels: np.ndarray  # amounts, or else the index of each class; NaN where there is none
 
     @staticmethod
-    def of(whole: Setup, is_judged: np.ndarray, validation: Subject) -> "Examples":
-        """Of the reference. A copy of a row that measures the loss gives no label, or the loss would seem too small."""
-        rows = validation.victim.reference
-        labels = _read(whole.reference.frame[whole.suite.data.label], validation)
-        labels[are_copies(rows, np.concatenate([whole.candidate.victim.audit, validation.victim.audit]))] = np.nan
+    def of(whole: Setup, is_judged: np.ndarray, validation: Setup) -> "Examples":
+        """Of the reference. A row related to one that measures the loss gives no label, which would hide some loss."""
+        labels = _read(whole.reference.frame[whole.suite.data.label], whole.candidate)
+        labels[related_rows(whole) | related_rows(validation)] = np.nan
         kept = reference_rows(whole, is_judged)
-        return Examples(rows[kept], labels[kept])
+        return Examples(validation.candidate.victim.reference[kept], labels[kept])
 
-    def filled(self, space: Space, random: np.random.Generator) -> "Examples":
+    def filled(self, victim: Victim, random: np.random.Generator) -> "Examples":
         if len(self.rows) >= LEAST_ROWS:
             return self
-        more = hybrids(space, self.rows, LEAST_ROWS - len(self.rows), random)
+        more = hybrids(victim, self.rows, LEAST_ROWS - len(self.rows), random)
         return Examples(np.concatenate([self.rows, more]), np.append(self.labels, np.full(len(more), np.nan)))
 
 
-def hybrids(space: Space, rows: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+def hybrids(victim: Victim, rows: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """Up to `count` rows that take each field from a real row or from one near it, and keep to the constraints.
 
     This is MUNGE (Buciluă, Caruana and Niculescu-Mizil, 2006), without its noise.
@@ -49,8 +49,13 @@ def hybrids(space: Space, rows: np.ndarray, count: int, random: np.random.Genera
     turns = np.arange(count) % len(parents)
     own = rows[parents[turns]]
     other = rows[neighbours[turns, random.integers(neighbours.shape[1], size=count)]]
-    new = space.derive(own, np.where(random.random(own.shape) < 0.5, own, other))
-    return new[~space.broken(own, new).any(axis=1) & ~np.isinf(new).any(axis=1)]
+    new = victim.space.derive(own, np.where(random.random(own.shape) < 0.5, own, other))
+    new = new[~victim.space.broken(own, new).any(axis=1) & ~np.isinf(new).any(axis=1)]
+    try:
+        victim.scores(new)
+    except AuditError:  # it relies on a rule that the suite need not state, such as one between locked fields
+        return new[:0]
+    return new
 
 
 def as_scores(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

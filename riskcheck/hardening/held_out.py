@@ -50,10 +50,24 @@ def reference_rows(setup: Setup, judged: np.ndarray) -> np.ndarray:
     """
     victim = setup.candidate.victim
     apart = ~are_copies(victim.reference, victim.audit[judged])
-    strangers = apart.copy()
-    if (name := setup.suite.data.group) in setup.reference.frame:
-        strangers &= ~setup.reference.frame[name].isin(setup.audit.frame[name][judged].dropna()).to_numpy()
-    return next((each for each in (strangers, apart) if each.mean() >= LEAST_KEPT), np.ones_like(apart))
+    if apart.mean() < LEAST_KEPT:
+        problem = f"{1 - apart.mean():.0%} of its rows are also in the audit table, which leaves too few to refit on"
+        raise setup.suite.error("data", "reference", message=f"{problem}. Give the table that the model learnt from")
+    strangers = apart & ~_in_groups_of(setup, judged)
+    return strangers if strangers.mean() >= LEAST_KEPT else apart
+
+
+def related_rows(setup: Setup) -> np.ndarray:
+    """A mask of the reference rows that equal an audit row, if only by chance, or that share its group."""
+    victim = setup.candidate.victim
+    equal = np.isin(fingerprints(victim.reference), fingerprints(victim.audit))
+    return equal | _in_groups_of(setup, np.ones(len(victim.audit), bool))
+
+
+def _in_groups_of(setup: Setup, audited: np.ndarray) -> np.ndarray:
+    if (name := setup.suite.data.group) not in setup.reference.frame:
+        return np.zeros(len(setup.reference.frame), bool)
+    return setup.reference.frame[name].isin(setup.audit.frame[name][audited].dropna()).to_numpy(bool)
 
 
 def part_of(table: Table, rows: np.ndarray) -> pd.DataFrame:

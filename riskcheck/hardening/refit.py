@@ -75,7 +75,7 @@ class Refit:
         victim = subject.victim
         random = np.random.default_rng(subject.suite.seed)
         real = len(examples.rows)
-        examples = examples.filled(victim.space, random)
+        examples = examples.filled(victim, random)
         order = random.permutation(len(examples.rows))[:MOST_CANDIDATES]
         rows = examples.rows[order]
         self.held_out = model.sums(held_out)

@@ -5,8 +5,8 @@ import numpy as np
 from riskcheck.hardening.examples import hybrids
 from riskcheck.models import Victim
 from riskcheck.problem.subject import Subject
+from riskcheck.results.hardening import MOST_SHIFT
 
-MOST_SHIFT = 0.01
 FEW_ROWS = 1000
 HYBRID_ROWS = 4000
 TOP_ROWS = 20_000
@@ -15,7 +15,7 @@ TOP_ROWS = 20_000
 class Shares:
     """They are matched on the validation rows. A few of those are too noisy, so hybrids of them join in.
 
-    Reference rows would not do. A model decides its training rows unlike new ones, and the share would miss by points.
+    Reference rows would not do, nor hybrids of them: a model decides its training rows unlike new ones.
     """
 
     def __init__(self, validation: Subject, reference: np.ndarray) -> None:
@@ -25,7 +25,7 @@ class Shares:
         if victim.shares_above:  # `top` is counted on the reference
             self.rows = reference[random.permutation(len(reference))[:TOP_ROWS]]
         elif len(victim.audit) < FEW_ROWS:
-            self.rows = np.concatenate([victim.audit, hybrids(victim.space, victim.audit, HYBRID_ROWS, random)])
+            self.rows = np.concatenate([victim.audit, hybrids(victim, victim.audit, HYBRID_ROWS, random)])
         self.validation = validation
         self.decided = None if self.rows is victim.audit else victim.predict(self.rows)
 

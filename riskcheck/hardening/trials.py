@@ -19,9 +19,8 @@ from riskcheck.problem.judge import judge
 from riskcheck.problem.parallel import run_locally
 from riskcheck.problem.subject import Setup, Subject
 from riskcheck.process.progress import Progress
-from riskcheck.results.hardening import Trial
+from riskcheck.results.hardening import MOST_MISCALIBRATION, Trial
 
-MOST_MISCALIBRATION = 0.015  # beyond the original's, and beyond what chance explains
 MOST_DRIFT = 0.1  # of a score from the original's, over deciles, in standard deviations
 
 
@@ -38,9 +37,10 @@ class Examiner:
         self.setup = replace(
             validation, suite=suite.model_copy(update={"data": data, "threat": threat, "gates": gates})
         )
-        self.hybrids = None
-        if 0 < len(eligible := self.original.victim.audit[self.original.eligible]) < FEW_ROWS:
-            self.hybrids = hybrids(validation.space, eligible, HYBRID_ROWS, np.random.default_rng(suite.seed))
+        eligible = self.original.victim.audit[self.original.eligible]
+        self.hybrids = eligible[:0]
+        if len(eligible) < FEW_ROWS:
+            self.hybrids = hybrids(self.original.victim, eligible, HYBRID_ROWS, np.random.default_rng(suite.seed))
 
     def __call__(self, victim: Victim, settings: dict[str, float]) -> Trial:
         scores = victim.scores(victim.audit)
@@ -48,7 +48,7 @@ class Examiner:
         subject = replace(self.original, suite=self.setup.suite, victim=victim, scores=scores, predicted=predicted)
         quality = self.labels.quality(scores)
         flip_rate, meets_gates = self._attack(replace(self.setup, candidate=subject))
-        if self.hybrids is not None:
+        if len(self.hybrids):
             flip_rate = _flip_rate(subject, self.hybrids)
         return Trial(
             settings=settings,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from math import sqrt
+from math import inf, sqrt
 
 from riskcheck.attacks.tuning import optuna_silent
 from riskcheck.hardening.refit import Settings
@@ -38,6 +38,17 @@ def best_of(trials: list[Trial], max_loss: float) -> Trial:
     return min(allowed or meeting, key=lambda trial: (max(trial.flip_rate, enough), trial.settings.get("strength", 0)))
 
 
+def _next_strength(too_strong: dict[float, bool]) -> float | None:
+    """Between the weakest that was too strong and the strongest below it; None once those are close."""
+    high = min((strength for strength in too_strong if too_strong[strength]), default=inf)
+    low = max((strength for strength in too_strong if strength < high), default=0.0)
+    if high == inf:
+        return low * STRIDE
+    if low == 0:
+        return high / STRIDE
+    return sqrt(low * high) if high >= CLOSE * low else None
+
+
 def tune(original: Trial, attempt: Callable[[Settings], Trial], max_loss: float, seed: int) -> list[Trial]:
     import optuna
 
@@ -60,14 +71,12 @@ def tune(original: Trial, attempt: Callable[[Settings], Trial], max_loss: float,
 
     def bisect(labels: float, is_too_strong: Callable[[Trial], bool]) -> None:
         for _ in range(BISECTIONS):
-            own = {t.settings["strength"]: is_too_strong(t) for t in trials[1:] if t.settings["labels"] == labels}
-            high = min((strength for strength in own if own[strength]), default=0.0)
-            low = max((strength for strength in own if not high or strength < high), default=0.0)
-            if low < high < CLOSE * low:
-                return
-            run_at(sqrt(low * high) or low * STRIDE or high / STRIDE, labels)
+            tried = {t.settings["strength"]: is_too_strong(t) for t in trials[1:] if t.settings["labels"] == labels}
+            if strength := _next_strength(tried):
+                run_at(strength, labels)
 
     def best() -> dict[str, float]:
+        """While the original is still the best, the settings that lost least."""
         return best_of(trials, max_loss).settings or min(trials[1:], key=lambda trial: trial.loss).settings
 
     def more_than_meets_gates(trial: Trial) -> bool:

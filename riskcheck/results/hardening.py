@@ -8,6 +8,9 @@ from pydantic import BaseModel, Field, computed_field
 from riskcheck.results.result import Verdict
 from riskcheck.results.review import Result
 
+MOST_SHIFT = 0.01  # of the share of rows that get a decision
+MOST_MISCALIBRATION = 0.015  # beyond the original's
+
 
 class Trial(BaseModel):
     """One refit, measured on the validation rows. The original has no settings."""
@@ -55,6 +58,7 @@ class Comparison(BaseModel):
     decisions: Changes
     segments: list[Changes]
     influence: list[Influence]
+    unshuffled: list[str]  # the fields whose influence is unknown, since the model fails when they are shuffled
 
 
 class Refitting(Comparison):
@@ -62,6 +66,7 @@ class Refitting(Comparison):
     reference_rows: int  # that the refit used
     validation_rows: int
     divided: bool  # whether those came from the audit table
+    flips_on_hybrids: bool  # whether they were so few that the trials' flip rates are those of made-up rows
     max_loss: float
     trials: list[Trial]  # the original first
     chosen: int

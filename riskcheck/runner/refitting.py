@@ -83,24 +83,24 @@ def _refit_model(order: Order) -> Refitted:
         require_room(order.out, stored.names)
         model = adjustable(validation.candidate.victim, stored)
     with stages.stage("probing"):
-        examples = Examples.of(whole, is_judged, validation.candidate)
+        examples = Examples.of(whole, is_judged, validation)
         shares = Shares(validation.candidate, examples.rows)
         refit = Refit(model, validation.candidate, examples, shares.rows)
     with stages.stage("tuning", TRIALS) as advance:
         examine = Examiner(validation, model, shares)
-        trials = [examine(_as_it_is_now(stored, validation.candidate), {})]
-        found = {0: model.start}
+        original = examine(_as_it_is_now(stored, validation.candidate), {})
+        found = [model.start]  # each trial's values
 
         def attempt(settings: Settings) -> Trial:
-            found[len(trials)] = values = refit(settings)
+            found.append(values := refit(settings))
             model.write(values, stored.thing)
-            trials.append(trial := examine(_as_it_is_now(stored, validation.candidate), asdict(settings)))
+            trial = examine(_as_it_is_now(stored, validation.candidate), asdict(settings))
             figures = f"{share(trial.flip_rate)} flipped, {examine.labels.metric} {-trial.loss:+.4f}"
-            stages.say(f"trial {len(trials) - 1}: {figures}" + f"; {trial.fault}" * bool(trial.fault))
+            stages.say(f"trial {len(found) - 1}: {figures}" + f"; {trial.fault}" * bool(trial.fault))
             advance(1)
             return trial
 
-        tune(trials[0], attempt, order.max_loss, suite.seed)
+        trials = tune(original, attempt, order.max_loss, suite.seed)
     chosen = trials.index(best_of(trials, order.max_loss))
     with stages.stage("writing"):
         write = partial(model.write, found[chosen])
@@ -119,6 +119,7 @@ def _refit_model(order: Order) -> Refitted:
         reference_rows=refit.rows,
         validation_rows=len(validation.audit.frame),
         divided=judged is not None,
+        flips_on_hybrids=len(examine.hybrids) > 0,
         max_loss=order.max_loss,
         trials=trials,
         chosen=chosen,

@@ -30,7 +30,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, OneHotEncoder, StandardScaler
 
 from riskcheck import InputError
 from riskcheck.hardening.flavours import save_as_mlflow_model
@@ -510,3 +510,21 @@ def fitted(model, label="bad"):
 def test_variants_are_hardened_too(make, suite):
     before, after = flip_rates(refitted(applicants.suite(**suite), make(), label=suite.get("label", "bad")))
     assert after <= before / 2 and before > 0.04
+
+
+def with_headroom(rows):
+    return rows.assign(headroom=np.log(rows["limit"] - rows["age"]))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning", "ignore:divide by zero:RuntimeWarning")
+def test_a_model_that_fails_on_made_up_rows_does_without_them(monkeypatch):
+    for name, count in (("REFERENCE", 2000), ("AUDIT", 1600)):
+        table = getattr(applicants, name)[:count]
+        monkeypatch.setattr(applicants, name, table.eval("limit = age + 0.01 + abs(bureau) / 10"))
+    inputs = [*INPUTS, "limit"]
+    model = make_pipeline(FunctionTransformer(with_headroom), linear_model.LogisticRegression())
+    model.fit(applicants.REFERENCE[inputs], REFERENCE["bad"])
+    facts = refitted(applicants.suite(features={"limit": {"change": "never"}}), model, inputs=inputs)
+    before, after = flip_rates(facts)
+    assert after <= before / 2 and before > 0.05 and not facts.flips_on_hybrids
+    assert facts.unshuffled == ["age", "limit"] and sum(field.after for field in facts.influence) == pytest.approx(1)

@@ -130,20 +130,38 @@ def test_hybrids_are_new_rows_that_keep_to_the_formulas_and_constraints():
     suite = applicants.suite(features={"spare": {"derived": "income - debt"}}, constraints=["savings <= income"])
     model = LogisticRegression().fit(table.drop(columns="bad"), table["bad"])
     victim = prepare(suite, model=model, reference=table, audit=table[:50]).candidate.victim
-    found = victim.space.decode(hybrids(victim.space, victim.reference, 5000, np.random.default_rng(0)))
+    found = victim.space.decode(hybrids(victim, victim.reference, 5000, np.random.default_rng(0)))
     assert len(found.drop_duplicates()) > 3000 and (found["savings"] <= found["income"]).all()
     assert found["spare"].to_numpy() == pytest.approx(found.eval("income - debt").to_numpy(), abs=1e-6)
     assert found.corr().to_numpy() == pytest.approx(table[found.columns].corr().to_numpy(), abs=0.1)
 
 
 def test_the_labels_of_rows_that_measure_the_loss_are_not_learnt():
-    model = LogisticRegression().fit(REFERENCE[INPUTS], REFERENCE["bad"])
-    reference = pd.concat([AUDIT[:900], FRESH[:50], REFERENCE[:50]])  # so few are its own that the copies stay
-    whole, validation = (
-        prepare(applicants.suite(), model=model, reference=reference, audit=rows) for rows in (AUDIT, FRESH[:1000])
-    )
-    labels = Examples.of(whole, np.ones(len(AUDIT), bool), validation.candidate).labels
-    assert np.isnan(labels[:950]).all() and labels[950:].tolist() == REFERENCE["bad"][:50].tolist()
+    """Values are so common here that an equal row could be chance, and stays in the refit."""
+    coarse = REFERENCE.assign(**REFERENCE[INPUTS].round()).drop_duplicates(INPUTS).assign(family=np.nan)
+    whole, validation = (grouped(coarse, coarse[start : start + 100]) for start in (0, 100))
+    examples = Examples.of(whole, np.ones(100, bool), validation)
+    hidden = len(examples.rows) - len(coarse[200:])
+    assert hidden > 150 and np.isnan(examples.labels[:hidden]).all()
+    assert examples.labels[hidden:].tolist() == coarse["bad"][200:].tolist()
+
+
+def test_the_labels_of_their_groups_are_not_learnt_though_the_rows_stay():
+    followed = REFERENCE.assign(family=np.arange(2000))
+    whole = grouped(followed, AUDIT[:1600].assign(family=np.arange(1600)))
+    validation = grouped(followed, FRESH[:300].assign(family=np.arange(1600, 1900)))
+    labels = Examples.of(whole, np.ones(1600, bool), validation).labels
+    assert np.isnan(labels[:1900]).all() and labels[1900:].tolist() == REFERENCE["bad"][1900:].tolist()
+
+
+def test_reference_labels_may_be_words_gaps_or_strangers():
+    words = {0: "good", 1: "bad"}
+    model = LogisticRegression().fit(REFERENCE[INPUTS], REFERENCE["bad"].map(words))
+    reference = REFERENCE[:400].assign(bad=["bad", "Good", None, "pending"] * 100)
+    audit = AUDIT.assign(bad=AUDIT["bad"].map(words))
+    setup = prepare(applicants.suite(threat={"goal": "good"}), model=model, reference=reference, audit=audit)
+    labels = Examples.of(setup, np.ones(len(audit), bool), setup).labels
+    np.testing.assert_array_equal(labels, [0, 1, np.nan, np.nan] * 100)
 
 
 def test_labels_get_the_class_weights_that_the_original_was_trained_with():

@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import riskcheck
 from riskcheck import InputError
 from riskcheck.cli import main
+from riskcheck.results.hardening import Changes
 from riskcheck.results.reports import advice
 from riskcheck.results.reports.hardening import render_hardening
 from tests.fixtures import applicants, hostile
@@ -148,6 +149,25 @@ def test_rows_that_cannot_measure_the_loss_are_refused(data, audit, message):
     with pytest.raises(InputError, match=message):
         riskcheck.harden(project(data, audit), out="new")
     assert not Path("new").exists()
+
+
+@pytest.mark.parametrize(("reference", "audit"), [(AUDIT[:900], AUDIT), (pd.concat([AUDIT[:900]] * 2),) * 2])
+def test_a_reference_that_was_drawn_from_the_audit_table_is_refused(reference, audit):
+    with pytest.raises(InputError, match="100% of its rows are also in the audit table"):
+        riskcheck.harden(applicants.suite(), model=model(), reference=reference, audit=audit, validation=FRESH[:2000])
+
+
+def test_the_report_says_what_was_made_up_and_which_promise_was_missed():
+    found = riskcheck.harden(applicants.suite(), model=model(), reference=REFERENCE, audit=AUDIT[:800], max_loss=0.05)
+    found.decisions = Changes(name="all rows", rows=400, changed=64, before=[0.75, 0.25], after=[0.76, 0.24])
+    found.accuracy.calibration_before, found.accuracy.calibration_after = 0.05, 0.06
+    report = render_hardening(found)
+    assert "counted on made-up rows" in report and "hardening aims" not in report
+    found.decisions.after, found.accuracy.calibration_after = [0.79, 0.21], 0.07
+    found.trials[found.chosen].settings["labels"] = 1
+    report = render_hardening(found)
+    assert "from 75.0% to 79.0%. That is 4.0 ± 4.0 points" in report and "matched on 400 validation rows" in report
+    assert "calibration error went from 0.050 to 0.070" in report and "It learnt from the reference" in report
 
 
 def test_half_of_the_audit_table_is_not_held_to_the_limit_of_the_whole():

@@ -18,7 +18,8 @@ def demo(out: Path, tracking_uri: str | None) -> int:
         return status
     if status:
         print("\nA failed gate is what the demo is for: `riskcheck run` would exit 1 here, and stop the release.")
-    print(f"\nNow `riskcheck harden {suites[0]} --out {out / 'hardened'} --max-loss {MAX_LOSS}`:", flush=True)
+    print("\nThis table is small, so the demo allows ten times the usual loss of AUC, and another split may not pass.")
+    print(f"Now `riskcheck harden {suites[0]} --out {out / 'hardened'} --max-loss {MAX_LOSS}`:", flush=True)
     harden(suites[0], out=out / "hardened", max_loss=MAX_LOSS, tracking_uri=tracking_uri)
     print(f"\nThe suites, models and tables are in {out}. Edit a suite, and audit it again with `riskcheck run`.")
     return 0

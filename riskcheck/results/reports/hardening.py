@@ -1,12 +1,13 @@
 """A hardening for its readers: the console, and `report.html`."""
 
+from collections.abc import Iterator
 from functools import partial
 from math import ceil, sqrt
 
 from matplotlib.axes import Axes
 
 from riskcheck.results.figures import share
-from riskcheck.results.hardening import Hardening, Influence
+from riskcheck.results.hardening import MOST_MISCALIBRATION, MOST_SHIFT, Hardening, Influence
 from riskcheck.results.metric_kinds import kind_of
 from riskcheck.results.reports import charts, console, wording
 from riskcheck.results.reports.html import render_page
@@ -25,6 +26,7 @@ def render_hardening(hardening: Hardening) -> str:
         hardening=hardening,
         headline=headline(hardening),
         warnings=warnings(hardening),
+        loss=_loss(hardening),
         chart=chart,
         lost=lost,
         gained=gained,
@@ -52,6 +54,7 @@ def print_hardening(hardening: Hardening) -> None:
         shares = zip(after.model.classes, decisions.before, decisions.after, strict=True)
         rows += [[f"decided {name}", share(old), share(new)] for name, old, new in shares]
     page.table(["", "before", "after"], rows)
+    page.line(_loss(hardening), indent=2)
     page.heading("Gates after hardening")
     for gate in after.gates:
         page.line(f"{wording.status(gate)}  {gate.name}", console.COLOURS[gate.verdict], indent=2)
@@ -92,16 +95,33 @@ def warnings(hardening: Hardening) -> list[str]:
         found.append(_price(hardening))
     if hardening.divided and any(kind_of(gate.metric).is_total for gate in hardening.after.gates):
         found.append("These rows are a part of the audit table, so each limit on `exposure` is cut to their share.")
-    decisions = hardening.decisions
-    if (moved := max(abs(old - new) for old, new in zip(decisions.before, decisions.after, strict=True))) > 0.01:
-        chance = 2 * sqrt(decisions.changed) / decisions.rows  # two standard errors of a net change
-        found.append(
-            f"The share of one decision moved by {100 * moved:.1f} ± {100 * chance:.1f} points on these rows. "
-            f"More than {counted(hardening.validation_rows, 'validation row')} would match it better."
-        )
+    found += _missed_promises(hardening)
     if locked := [field.name for field in _movers(hardening)[1] if field.locked]:
         found.append(f"Influence moved onto locked fields: {listed(locked)}. Check that the model may rely on them.")
+    if hardening.unshuffled:
+        found.append(f"The influence of {listed(hardening.unshuffled)} is unknown: shuffling them breaks the model.")
     return found
+
+
+def _missed_promises(hardening: Hardening) -> Iterator[str]:
+    """The tuning held to them on the validation rows, and the audit's rows may show otherwise."""
+    decisions = hardening.decisions
+    shares = zip(hardening.after.model.classes, decisions.before, decisions.after, strict=True)
+    name, old, new = max(shares, key=lambda each: round(abs(each[2] - each[1]), 9))
+    if (moved := round(abs(new - old), 9)) > MOST_SHIFT:
+        chance = 2 * sqrt(decisions.changed) / decisions.rows  # two standard errors of a net change
+        matched_on = counted(hardening.validation_rows, "validation row")
+        yield (
+            f"The share decided “{name}” went from {share(old)} to {share(new)}. That is {100 * moved:.1f} ± "
+            f"{100 * chance:.1f} points, where hardening aims for {100 * MOST_SHIFT:g} at most. "
+            f"It was matched on {'the reference' if hardening.after.model.top else matched_on}."
+        )
+    before, after = hardening.accuracy.calibration_before or 0, hardening.accuracy.calibration_after or 0
+    if after > before + MOST_MISCALIBRATION:
+        yield (
+            f"The calibration error went from {before:.3f} to {after:.3f} on {counted(decisions.rows, 'row')}, "
+            f"where hardening aims to add {MOST_MISCALIBRATION:g} at most."
+        )
 
 
 def _has_too_many_flips(gate: Gate) -> bool:
@@ -117,10 +137,7 @@ def _price(hardening: Hardening) -> str:
     start = f"The gate is not met within a loss of {hardening.max_loss:g}."
     if needed := hardening.needed:
         enough = ceil(1000 * (needed.loss + min(needed.margin, needed.loss))) / 1000
-        return (
-            f"{start} On the validation rows, a loss of {needed.loss:.4f} met it, with {share(needed.flip_rate)} "
-            f"flipped. Try `--max-loss {enough:g}`."
-        )
+        return f"{start} On the validation rows, a loss of {needed.loss:.4f} met it. Try `--max-loss {enough:g}`."
     if hardening.trials[hardening.chosen].meets_gates:
         return f"{start} This model met it on the validation rows, so a little more loss, or more audit rows, may do."
     least = min((trial for trial in hardening.trials if not trial.fault), key=lambda t: (t.flip_rate, t.loss))
@@ -130,6 +147,14 @@ def _price(hardening: Hardening) -> str:
     if unfit := min((t for t in hardening.trials if t.meets_gates and t.fault), key=lambda t: t.loss, default=None):
         return f"{start} A refit met it at a loss of {unfit.loss:.4f}, but {unfit.fault}, so it is no replacement."
     return f"{start} No trial met it at any loss. {fewest}"
+
+
+def _loss(hardening: Hardening) -> str:
+    accuracy = hardening.accuracy
+    return (
+        f"The loss of {accuracy.metric} is {accuracy.loss:.4f}, give or take {accuracy.margin:.4f}. "
+        f"The limit is {hardening.max_loss:g}."
+    )
 
 
 def _rate(result: Result) -> str:
@@ -153,6 +178,8 @@ def _trade(hardening: Hardening, axes: Axes) -> None:
     if hardening.max_loss < 2 * max(trial.loss for trial in trials) + 0.01:
         axes.axvline(hardening.max_loss, **charts.GUIDE)
         axes.text(hardening.max_loss, 1.04, "allowed loss", transform=axes.get_xaxis_transform(), ha="center")
+    left, right = axes.get_xlim()
+    axes.set_xlim(left, right + (right - left) / 4)  # room for the name of the gate's limit
     axes.locator_params("x", nbins=5)
     axes.set(xlabel=f"{hardening.accuracy.metric} given up")
     charts.flip_rate_axis(hardening.after, axes, max(trial.flip_rate for trial in trials), "Flip rate")
