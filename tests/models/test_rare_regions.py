@@ -44,6 +44,48 @@ def test_a_formula_term_is_never_taken_for_a_straight_line(term):
     assert proposal.lower_bounds == pytest.approx([0.3, 0.01, 0.7], rel=1e-4)
 
 
+def shifted_after_the_test(frame):
+    table = np.array(frame, dtype=float)
+    is_sentinel = table[:, 1] == 4321
+    table[:, 1] -= 7
+    return np.c_[table[:, 0], np.where(is_sentinel, 0, table[:, 1])]
+
+
+def overflowing(frame):
+    return frame.assign(debt=np.log(np.exp(frame.debt / 7.04).replace(np.inf, 1)))
+
+
+def truncated_by_its_array(frame):
+    table = np.array(frame)
+    table[:, 1] = np.where(table[:, 1] == 4321, 0.9, table[:, 1])
+    return np.c_[frame, table[:, 0] / (table[:, 1] + 1)]
+
+
+def read_behind(function):
+    """Trees behind the function, and rows with every legal debt."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"income": random.integers(1, 2000, 400), "debt": random.integers(0, 4300, 400)})
+    model = make_pipeline(FunctionTransformer(function), XGBClassifier(n_estimators=5, n_jobs=1))
+    model.fit(table, 1 * (table["debt"] + random.normal(0, 500, 400) > 2500))
+    victim = problem_for(model, table, features={"debt": {"max": 5000}}).victim
+    return victim, np.c_[np.full(5001, 500.0), np.arange(5001)]
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("function", [shifted_after_the_test, overflowing])
+def test_a_rare_value_that_a_step_replaces_is_read(function):
+    victim, rows = read_behind(function)
+    twin = victim.lifted()
+    structure = twin.structure()
+    read = structure.link.probabilities(structure.sums(twin.model.lift(rows)))
+    np.testing.assert_allclose(read, victim.scores(rows), atol=1e-6)
+
+
+def test_a_step_is_held_to_its_formulas_at_the_values_that_it_replaces():
+    with pytest.raises(Opaque, match="other values on real rows"):
+        read_behind(truncated_by_its_array)[0].lifted()
+
+
 def test_a_stored_zero_is_no_gap_to_xgboost():
     def stored(frame):
         values = frame.to_numpy().ravel()

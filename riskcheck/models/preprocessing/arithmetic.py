@@ -4,6 +4,7 @@ A function of one column is monotone between known points, like any known step. 
 hidden derived feature, whose formula must give the very same floats as the step does.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -102,7 +103,7 @@ def _takes_infinity_as_gap(formulas: list[Node], core: Node, single: Collection[
 
 def _breaks(link: Operation) -> list[float]:
     if link.name in SWAPS:
-        return [limit for limit in _constants(link)[:1] if np.isfinite(limit)]
+        return _constants(link)[:1]  # even an infinity, which an overflow reaches
     has_break = link.name in BREAKS and not (link.name == "/" and isinstance(link.operands[1], Constant))
     return [BREAKS[link.name]] if has_break else []
 
@@ -156,7 +157,7 @@ def _largest(node: Node, sizes: np.ndarray) -> np.float64:
 
 def _agrees(step: Any, stand_in: Computed, column_map: ColumnMap, leeway: float) -> bool:
     """A safety net under the trace: the real step must give the same, on known rows and on edits of them."""
-    for rows in _batches(column_map):
+    for rows in _batches(column_map.isolating(_swapped_values(stand_in.formulas))):
         with showing(rows), np.errstate(all="ignore"):
             real = dense(step.transform(column_map.feed(rows)))
             if real.shape != (len(rows), len(stand_in.formulas)):
@@ -166,6 +167,15 @@ def _agrees(step: Any, stand_in: Computed, column_map: ColumnMap, leeway: float)
         if not np.allclose(real[wrong].astype(float), computed[wrong].astype(float), leeway, leeway):
             return False
     return True
+
+
+def _swapped_values(formulas: Sequence[Node]) -> dict[int, list[float]]:
+    """For each column, the numbers that it is compared with. A sample of rows would miss a rare sentinel."""
+    found = defaultdict[int, list[float]](list)
+    for swap in (each for formula in formulas for each in operations(formula) if each.name in SWAPS):
+        for column in inputs_of(swap):
+            found[column] += _breaks(swap)
+    return found
 
 
 def _batches(column_map: ColumnMap) -> Iterator[np.ndarray]:

@@ -31,6 +31,7 @@ SCALINGS: dict[str, Callable[[Any], dict[str, Any]]] = {
 ROUNDED = ("+", "-", "*", "/", "sqrt")
 UNROUNDED = ("min", "max", "abs")
 VALUES_PROBED = 256  # of a feature, between the ends of its pieces
+MOST_HOLES = 6  # of one formula are taken side by side, since each may triple the work
 AS_DOUBLE = "Give it float64 columns"
 
 
@@ -175,23 +176,26 @@ def _beside_hole(name: str, limit: float, narrow: bool, index: int, column_map: 
 
 
 def _may_be_undefined(formula: Expression, column_map: ColumnMap) -> bool:
-    """In any legal edit of a known row. Each side of a hole is taken by itself, since zero may lie between them."""
-    return any(
-        (enclose(formula, *box).wild & outcomes(formula, *box)[0]).any()
-        for box in _parted(formula.swaps, *_reach(column_map))
-    )
+    """In any legal edit of a known row."""
+    holes = [(index, swap) for index, swap in formula.swaps if swap.below < swap.above]
+    return _is_wild(formula, holes[::-1][:MOST_HOLES], *_reach(column_map))  # a divisor's come last in a formula
 
 
-def _parted(swaps: list[tuple[int, Swap]], low: np.ndarray, high: np.ndarray, blank: np.ndarray) -> Iterator[Any]:
-    if not (holes := [(index, swap) for index, swap in swaps if swap.below < swap.above]):
-        yield low, high, blank
-        return
+def _is_wild(
+    formula: Expression, holes: list[tuple[int, Swap]], low: np.ndarray, high: np.ndarray, blank: np.ndarray
+) -> bool:
+    """In any of the boxes. Where it seems so, each side of a hole is taken alone, since zero may lie between them."""
+    wild = enclose(formula, low, high, blank).wild & outcomes(formula, low, high, blank)[0]
+    if not (holes and wild.any()):
+        return bool(wild.any())
     index, swap = holes[0]
-    for ends in swap.parts(low[:, index], high[:, index]):
-        if (kept := (ends[0] <= ends[1]) | blank[:, index]).any():
-            least, most = low[kept], high[kept]
-            least[:, index], most[:, index] = (end[kept] for end in ends)
-            yield from _parted(holes[1:], least, most, blank[kept])
+    for first, last in swap.parts(low[:, index], high[:, index]):
+        kept = wild & ((first <= last) | blank[:, index])
+        least, most = low[kept], high[kept]
+        least[:, index], most[:, index] = first[kept], last[kept]
+        if _is_wild(formula, holes[1:], least, most, blank[kept]):
+            return True
+    return False
 
 
 def _reach(column_map: ColumnMap) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

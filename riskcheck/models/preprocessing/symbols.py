@@ -6,6 +6,7 @@ lets only the operations listed here reach it, since others, such as `dropna`, w
 
 import operator
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import partial, partialmethod, reduce
 from numbers import Real
@@ -212,7 +213,7 @@ def _nan_to_num(cells: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any =
 def _compared(proxy: Proxy, test: str, limit: Any) -> Comparison:
     if not (isinstance(limit, Real) and np.isfinite(float(limit))):
         branch()
-    return Comparison(proxy._inner, test, float(limit))
+    return Comparison(copy(proxy._inner), test, float(limit))  # the traced code may go on to write into the cells
 
 
 def _where(condition: Any, if_true: Any, if_false: Any, form: Callable[[Any], Any] = np.asarray) -> Any:

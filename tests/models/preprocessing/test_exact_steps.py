@@ -320,6 +320,13 @@ def test_hidden_features_obey_the_suites_constraints():
     assert_exact(*fitted(ESTIMATORS["trees"], *EXACT["a ratio"]), constraints=["income + debt <= 24"])
 
 
+def test_a_formula_may_replace_a_value_in_each_of_many_columns():
+    table = pd.DataFrame(np.random.default_rng(0).integers(-1, 5, (200, 24))).add_prefix("x")
+    step = adding(lambda X: sum(X[name].replace(3, 9) for name in X.columns) / X.x0.replace(0, 1))
+    model = make_pipeline(step, clone(ESTIMATORS["trees"])).fit(table, 1 * (table.sum(axis=1) > 36))
+    assert len(problem_for(model, table).victim.lifted().space.formulas) == 1
+
+
 def forgiving(X):
     try:
         return X.assign(debt=X.debt.map(lambda debt: debt * (debt != 7)))
