@@ -34,7 +34,7 @@ from riskcheck.search.trees.flips import (
     sure_lead,
     take_up,
 )
-from riskcheck.search.trees.layout import Workspace
+from riskcheck.search.trees.layout import Workspace, turn_to_next_side
 from riskcheck.search.trees.picks import try_affordable
 from riskcheck.search.trees.routes import prune_trees
 from riskcheck.search.trees.splits import choose_branch
@@ -51,17 +51,14 @@ def exhaust(work: Workspace, target: Target, found: Found, limit: float, allowan
     deadline = task.work + allowance
     for way in range(len(target.ways)):
         take_up(work, target, way)
-        depth = 0
+        depth = np.int64(0)
         work.boxes[0].untried = 1
-        while depth >= 0:
-            parent = work.boxes[depth]
-            if not parent.untried:
-                depth -= 1
-                continue
+        while True:
+            depth = turn_to_next_side(work.boxes, depth)
+            if depth < 0:
+                break
             if task.work >= deadline or is_done(task) or stop[0] or _is_full(work, depth):
                 return False
-            parent.untried -= 1
-            parent.side = 1 - parent.side
             limit = min(limit, task.best * SAME_PRICE)
             if not narrow(work, depth + 1, limit):
                 continue
@@ -74,7 +71,8 @@ def exhaust(work: Workspace, target: Target, found: Found, limit: float, allowan
                     keep_flip(work, found, box.price)
                     continue
                 keep_doubt(work, found, box.price)
-            if parent.tests_end < box.tests_end and _stays_open(work, depth + 1, target, way, room):
+            has_tests = work.boxes[depth].tests_end < box.tests_end
+            if has_tests and _stays_open(work, depth + 1, target, way, room):
                 depth += 1
                 box.untried = 2
                 try_affordable(work, depth, target, way, found, limit)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskcheck.models.structure import Ensemble
-from riskcheck.search.compiled import inlined
+from riskcheck.search.compiled import inlined, kernel
 
 GAP = 2**30  # the cell of a missing value, which sorts last
 
@@ -178,6 +178,18 @@ class Workspace(NamedTuple):
 def open_choices(work: Workspace, depth: int) -> np.ndarray:
     box = work.boxes[depth]
     return work.choices[box.choices : box.choices_end]
+
+
+@kernel
+def turn_to_next_side(boxes: np.ndarray, depth: int) -> int:
+    """Backs up to the deepest box with an untried side, and puts that under way. Returns its depth; -1 if none has."""
+    for above in range(depth, -1, -1):
+        box = boxes[above]
+        if box.untried:
+            box.untried -= 1
+            box.side = 1 - box.side
+            return above
+    return -1
 
 
 @inlined

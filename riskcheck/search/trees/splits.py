@@ -29,7 +29,7 @@ def choose_branch(work: Workspace, depth: int, room: float) -> None:
             best = merit
     picked = options[choice.picked]
     cheapest = options[choice.cheapest]
-    # `exhaust` turns `side` over before it tries one, so it is set to the side that comes second.
+    # `side` is turned over before it is tried, so it is set to the side that comes second.
     box.feature = choice.feature
     box.test = -1
     rationed = choice.untouched and box.spare < box.choices_end - box.choices

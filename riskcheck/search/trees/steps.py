@@ -23,7 +23,7 @@ from riskcheck.problem import Problem
 from riskcheck.search.region import Answer, Region, Solver
 from riskcheck.search.trees.solver import tree_solver
 from riskcheck.search.verdicts import flips
-from riskcheck.space import Feature
+from riskcheck.space import Feature, Space
 
 # For strength and speed only.
 COARSE = 96  # steps over a feature's known values, and a quarter as many over its bounds
@@ -58,8 +58,15 @@ def _cut_into(ensemble: Ensemble, victim: Victim, steps: int) -> tuple[Ensemble,
         edges.append(np.union1d(ensemble.edges[index], _starts(feature, span, seen, steps)))
         heights.append(_heights(ensemble.terms[index], feature, span, seen, edges[index]))
         if not (np.abs(heights[index]) < HIGHEST).all():
-            raise Opaque(f"it blends trees with a linear model in which `{feature.name}` has no bounds")
+            raise Opaque(_unbounded(feature, space))
     return replace(on_edges(ensemble, edges), terms=()), heights
+
+
+def _unbounded(feature: Feature, space: Space) -> str:
+    subject = f"`{feature.name}`"
+    if feature.formula:
+        subject = "a formula of " + " and ".join(f"`{space.names[index]}`" for index in feature.formula.inputs)
+    return f"it blends trees with a linear model in which {subject} has no bounds. A `min` and a `max` can give it some"
 
 
 def _starts(feature: Feature, span: Pieces, seen: np.ndarray, steps: int) -> np.ndarray:

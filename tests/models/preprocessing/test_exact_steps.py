@@ -316,6 +316,16 @@ def test_constants_in_a_blend_of_trees_and_a_line_are_searched():
         problem_for(model, table, features=rules(table)).victim.lifted()
 
 
+def test_a_formula_without_bounds_in_a_blend_is_named_by_its_fields():
+    table = pd.DataFrame(np.random.default_rng(0).integers(1, 9, (200, 2)), columns=["debt", "income"], dtype=float)
+    ratio = FunctionTransformer(lambda x: x.assign(burden=x["debt"] / x["income"]))
+    model = make_pipeline(ratio, StackingClassifier(list(ESTIMATORS.items()))).fit(
+        table, table.eval("debt > income") * 1
+    )
+    problem = problem_for(model, table, features={"income": {"type": "number", "min": 1e-12, "step": 0}})[:2]
+    assert "a formula of `debt` and `income` has no bounds. A `min` and a `max`" in minimal(problem).method
+
+
 def test_hidden_features_obey_the_suites_constraints():
     assert_exact(*fitted(ESTIMATORS["trees"], *EXACT["a ratio"]), constraints=["income + debt <= 24"])
 

@@ -14,7 +14,7 @@ from riskcheck.search.compiled import entry_point, inlined, kernel, merged
 from riskcheck.search.trees.cells import Grid, list_options
 from riskcheck.search.trees.flips import SAME_PRICE, Found, is_done
 from riskcheck.search.trees.knapsack import knapsack
-from riskcheck.search.trees.layout import Workspace, open_choices
+from riskcheck.search.trees.layout import Workspace, open_choices, turn_to_next_side
 from riskcheck.search.trees.pairs.boxes import narrow, value_options
 from riskcheck.search.trees.pairs.messages import bound_options
 from riskcheck.search.trees.pairs.picks import cheapen, try_picks
@@ -66,17 +66,14 @@ def _exhaust(
 ) -> bool:
     """Finds the cheapest flip below `limit`, or that there is none. False if it was cut short."""
     task = work.task[0]
-    depth = 0
+    depth = np.int64(0)
     work.boxes[0].untried = 1
-    while depth >= 0:
-        parent = work.boxes[depth]
-        if not parent.untried:
-            depth -= 1
-            continue
+    while True:
+        depth = turn_to_next_side(work.boxes, depth)
+        if depth < 0:
+            break
         if task.work >= deadline or is_done(task) or stop[0] or _is_full(work, depth):
             return False
-        parent.untried -= 1
-        parent.side = 1 - parent.side
         limit = min(limit, task.best * SAME_PRICE)
         if not narrow(work, tables, scratch, depth + 1, limit):
             continue
