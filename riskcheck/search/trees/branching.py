@@ -34,7 +34,7 @@ from riskcheck.search.trees.flips import (
     sure_lead,
     take_up,
 )
-from riskcheck.search.trees.layout import Workspace, turn_to_next_side
+from riskcheck.search.trees.layout import Workspace, is_full, turn_to_next_side
 from riskcheck.search.trees.picks import try_affordable
 from riskcheck.search.trees.routes import prune_trees
 from riskcheck.search.trees.splits import choose_branch
@@ -57,7 +57,7 @@ def exhaust(work: Workspace, target: Target, found: Found, limit: float, allowan
             depth = turn_to_next_side(work.boxes, depth)
             if depth < 0:
                 break
-            if task.work >= deadline or is_done(task) or stop[0] or _is_full(work, depth):
+            if task.work >= deadline or is_done(task) or stop[0] or _is_full_of_trees(work, depth):
                 return False
             limit = min(limit, task.best * SAME_PRICE)
             if not narrow(work, depth + 1, limit):
@@ -130,15 +130,13 @@ def _blend_stays_open(work: Workspace, depth: int, target: Target, room: float) 
 
 
 @merged
-def _is_full(work: Workspace, depth: int) -> bool:
-    """Whether one more box might not fit. None is larger than box 0."""
+def _is_full_of_trees(work: Workspace, depth: int) -> bool:
+    """As `is_full`, and for what is left of the trees too."""
     box = work.boxes[depth]
     whole = work.boxes[0]
     return (
-        depth + 1 >= len(work.boxes)
+        is_full(work, depth)
         or box.links_end + whole.links_end >= len(work.links)
         or box.tests_end + whole.tests_end >= len(work.live)
         or box.rises_end + whole.rises_end >= len(work.rises)
-        or box.options_end + whole.options_end >= len(work.options)
-        or box.choices_end + whole.choices_end >= len(work.choices)
     )

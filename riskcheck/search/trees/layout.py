@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskcheck.models.structure import Ensemble
-from riskcheck.search.compiled import inlined, kernel
+from riskcheck.search.compiled import inlined, kernel, merged
 
 GAP = 2**30  # the cell of a missing value, which sorts last
 
@@ -190,6 +190,18 @@ def turn_to_next_side(boxes: np.ndarray, depth: int) -> int:
             box.side = 1 - box.side
             return above
     return -1
+
+
+@merged
+def is_full(work: Workspace, depth: int) -> bool:
+    """Whether one more box, with its options and choices, might not fit. None is larger than box 0."""
+    box = work.boxes[depth]
+    whole = work.boxes[0]
+    return (
+        depth + 1 >= len(work.boxes)
+        or box.options_end + whole.options_end >= len(work.options)
+        or box.choices_end + whole.choices_end >= len(work.choices)
+    )
 
 
 @inlined

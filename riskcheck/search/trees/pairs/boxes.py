@@ -28,7 +28,6 @@ def value_options(work: Workspace, tables: Tables) -> None:
             place = min(option.cell, tables.terms.shape[1] - 1)
             option.value = tables.terms[choice.feature, place]
             option.bin = tables.bins[choice.feature, place]
-            option.dropped = False
         _sort_by_price(own, spare)
 
 

@@ -14,7 +14,7 @@ from riskcheck.search.compiled import entry_point, inlined, kernel, merged
 from riskcheck.search.trees.cells import Grid, list_options
 from riskcheck.search.trees.flips import SAME_PRICE, Found, is_done
 from riskcheck.search.trees.knapsack import knapsack
-from riskcheck.search.trees.layout import Workspace, open_choices, turn_to_next_side
+from riskcheck.search.trees.layout import Workspace, is_full, open_choices, turn_to_next_side
 from riskcheck.search.trees.pairs.boxes import narrow, value_options
 from riskcheck.search.trees.pairs.messages import bound_options
 from riskcheck.search.trees.pairs.picks import cheapen, try_picks
@@ -72,7 +72,7 @@ def _exhaust(
         depth = turn_to_next_side(work.boxes, depth)
         if depth < 0:
             break
-        if task.work >= deadline or is_done(task) or stop[0] or _is_full(work, depth):
+        if task.work >= deadline or is_done(task) or stop[0] or is_full(work, depth):
             return False
         limit = min(limit, task.best * SAME_PRICE)
         if not narrow(work, tables, scratch, depth + 1, limit):
@@ -149,14 +149,3 @@ def _choose_branch(work: Workspace, scratch: Scratch, depth: int) -> None:
         else:
             option.side = 2 * rank >= len(options)
     box.side = 1 - work.options[choice.picked].side  # it is turned over before it is tried
-
-
-@inlined
-def _is_full(work: Workspace, depth: int) -> bool:
-    box = work.boxes[depth]
-    whole = work.boxes[0]
-    return (
-        depth + 1 >= len(work.boxes)
-        or box.options_end + whole.options_end >= len(work.options)
-        or box.choices_end + whole.choices_end >= len(work.choices)
-    )
